@@ -5,7 +5,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench soak check-gate quick test test-all test-extended lint format clean
+.PHONY: all install deb demo bench bench-matrix soak check-gate quick test test-all test-extended lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -27,13 +27,17 @@ demo: all
 bench: export PATH := $(abspath $(BUILD))/unpacked/bin:$(PATH)
 bench: all
 	@$(BUILD)/bin/fairverbs bench device; status=$$?; \
-	$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
-		--html $(BUILD)/isolation.html || status=1; \
+	$(BUILD)/bin/fairverbs bench isolation --isolation engine --html $(BUILD)/isolation.html || status=1; \
 	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
 	for script in policy applications hosts networks soft-roce; do \
 		bench/scripts/$$script $(BUILD) || [ $$? = 77 ] || status=1; \
 	done; \
 	exit $$status
+
+# Every victim beside every attacker, with the control. An interrupted run resumes.
+bench-matrix: all
+	@$(BUILD)/bin/fairverbs bench isolation --isolation engine --attacker all \
+		--html $(BUILD)/isolation-all.html
 
 # Twenty minutes of checked traffic under injected failures. SEED decides their order.
 soak:

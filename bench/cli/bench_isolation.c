@@ -159,8 +159,11 @@ static int set_profile(void *options, const char *text, struct reason *reason)
     struct deployment *deployment = &matrix_of(options)->deployment;
 
     deployment->wants_own_daemon = true;
-    deployment->own_port.profile = text;
-    return port_timing_set(&(struct port_timing_settings){0}, "profile", text, reason);
+    deployment->wants_no_profile = strcasecmp(text, "none") == 0;
+    deployment->own_port.profile = deployment->wants_no_profile ? NULL : text;
+    return deployment->wants_no_profile
+               ? 0
+               : port_timing_set(&(struct port_timing_settings){0}, "profile", text, reason);
 }
 
 static int set_launcher(void *options, const char *text, struct reason *reason)
@@ -209,9 +212,10 @@ static const struct command_spec command = {
              set_gid_index},
             {"isolation", "MODE", "use a daemon of its own in this mode; or none, for no daemon",
              set_isolation},
-            {"link-rate", "RATE", "that daemon's software link (default: as fast as memory)",
+            {"link-rate", "RATE", "the rate of that daemon's software link, in place of a profile",
              set_link_rate},
-            {"profile", "NAME[/N]", "model that daemon's port on this NIC, slowed N times",
+            {"profile", "NAME[/N]",
+             "that daemon's modelled NIC, or none (default: " TESTBED_SLOW_PROFILE ")",
              set_profile},
             {"config", "FILE", "Husky's JSON file, which names two hosts", set_config},
             {"launcher", "COMMAND", "what runs a shell line on {host} as {user} (default: ssh)",

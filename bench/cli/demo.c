@@ -69,8 +69,12 @@ static int print_tables(const struct results *results)
     struct columns latency = {.alignment = "lrlrrl"};
     struct columns split = {.alignment = "lrlrl"};
 
+    printf("\nThe software device " TESTBED_DEVICE
+           " models a NIC that is slowed to %s (" TESTBED_SLOW_PROFILE "),\n"
+           "so that the port, and not this machine's CPU, is the bottleneck.\n",
+           units_format_si(TESTBED_SLOW_RATE_BPS, "b/s").text);
     printf("\nA latency tenant (ib_send_lat, 16 B) and a bulk tenant (ib_write_bw, 1 MiB)\n"
-           "share the software device " TESTBED_DEVICE ":\n\n");
+           "share the port:\n\n");
     columns_add(&latency, "\tmedian latency\t\tp99 latency\tbulk bandwidth\t");
     add_neighbours(&latency, "each alone", baseline, baseline);
     add_neighbours(&latency, "together, isolation off", together(&results[DEMO_LATENCY_OFF]),
@@ -82,8 +86,7 @@ static int print_tables(const struct results *results)
     if (error)
         return error;
 
-    printf("\nTwo bulk tenants share a %s port, and one opens more queue pairs (QPs):\n\n",
-           units_format_si(DEMO_LINK_RATE_BPS, "b/s").text);
+    printf("\nTwo bulk tenants share the port, and one opens more queue pairs (QPs):\n\n");
     columns_add(&split, "\twith 1 QP\t\twith %d QPs\t", DEMO_MANY_QPS);
     add_split(&split, "isolation off", &results[DEMO_QPS_OFF]);
     add_split(&split, "isolation on", &results[DEMO_QPS_ON]);
@@ -109,7 +112,7 @@ static int print_json(const struct results *results)
                   "isolation_off", neighbours_to_json(together(&results[DEMO_LATENCY_OFF])),
                   "isolation_on", neighbours_to_json(together(&results[DEMO_LATENCY_ON])));
     json_t *split =
-        json_pack("{s:I, s:i, s:o, s:o}", "link_rate_bps", (json_int_t)DEMO_LINK_RATE_BPS,
+        json_pack("{s:I, s:i, s:o, s:o}", "link_rate_bps", (json_int_t)TESTBED_SLOW_RATE_BPS,
                   "many_qps", DEMO_MANY_QPS, "isolation_off", split_to_json(&results[DEMO_QPS_OFF]),
                   "isolation_on", split_to_json(&results[DEMO_QPS_ON]));
 

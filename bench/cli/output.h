@@ -15,7 +15,7 @@ int output_set_html(void *output, const char *text, struct reason *reason);
 // clang-format on
 
 /*
- * Prints the report unless `error` is set, and frees it. Returns EXIT_SUCCESS only if every row was
- * measured and no target was missed.
+ * Prints the report unless `error` is set, and frees it. Returns EXIT_SUCCESS only if
+ * report_is_met().
  */
 int output_finish(int error, struct report *report, const struct report_output *output);

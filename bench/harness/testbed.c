@@ -82,6 +82,7 @@ static bool is_ready(void *daemon)
 static int start_daemon(struct testbed *testbed, const char *program,
                         const struct port_setup *setup)
 {
+    const struct port_model *model = &setup->model;
     struct command_line command = {0};
 
     command_add_word(&command, program);
@@ -89,6 +90,14 @@ static int start_daemon(struct testbed *testbed, const char *program,
                 isolation_name(setup->isolation));
     if (setup->link_rate_bps)
         command_add(&command, "--link-rate %" PRIu64 "bit", setup->link_rate_bps);
+    if (model->link_messages_per_s)
+        command_add(&command, "--link-message-rate %" PRIu64, model->link_messages_per_s);
+    if (model->qp_messages_per_s)
+        command_add(&command, "--qp-message-rate %" PRIu64, model->qp_messages_per_s);
+    if (model->delay_ns)
+        command_add(&command, "--link-delay %" PRIu64 "ns", model->delay_ns);
+    if (model->cached_qps)
+        command_add(&command, "--qp-cache %" PRIu64, model->cached_qps);
     if (setup->profile) {
         command_add(&command, "--profile");
         command_add_word(&command, setup->profile);

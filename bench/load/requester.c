@@ -13,6 +13,11 @@
 #define TIME_BITS 48
 #define TIME_MASK ((UINT64_C(1) << TIME_BITS) - 1)
 #define WRONG_KEY_BITS 0x5a00005a
+/*
+ * With --think and --events, a thread polls for this long after a post before it sleeps. A NIC's
+ * round trip is then timed without a wake-up, and a slow port's round trip costs little CPU time.
+ */
+#define THINKING_POLL_NS (30 * MICROSECOND)
 
 struct load_requester {
     struct worker_thread *thread;
@@ -23,6 +28,7 @@ struct load_requester {
     bool is_uniform; /* Every list is identical, so `wrs` is built only once. */
     uint64_t next_slot;
     uint64_t unfinished_qps; /* The QPs that have not completed their --count. */
+    uint64_t poll_until_ns;  /* See THINKING_POLL_NS. */
 
     /* With --message-rate: list number `arrivals` is due at start_ns + arrivals * period_ns. */
     double period_ns;
@@ -181,6 +187,7 @@ static int fill(struct load_requester *self, uint64_t qp, uint64_t now_ns)
     if (unlikely(self->plan->think_ns) && has_room(self->plan, &self->endpoint->connections[qp])) {
         clock_sleep(self->plan->think_ns);
         now_ns = clock_now_ns();
+        self->poll_until_ns = now_ns + THINKING_POLL_NS;
     }
     while (!error && !self->period_ns && has_room(self->plan, &self->endpoint->connections[qp]))
         error = post_list(self, qp, now_ns);
@@ -277,7 +284,7 @@ static int serve(struct load_requester *self)
             error = handle_completion(self, &completions[i], now_ns);
         if (!error && self->period_ns)
             error = post_arrivals(self, now_ns);
-        if (!error && !count && !self->plan->think_ns)
+        if (!error && !count && (!self->poll_until_ns || clock_now_ns() > self->poll_until_ns))
             error = worker_thread_wait(thread, self->period_ns && next_arrival_ns(self) > now_ns
                                                    ? next_arrival_ns(self)
                                                    : NEVER);

@@ -92,6 +92,7 @@ static const struct test_case victims[] = {
     FORWARD("latency_write", "--request write:16" PING),
     FORWARD("latency_read", "--request read:16" PING),
     FORWARD("latency_send", "--request send:16" PING),
+    FORWARD("late_write", "--request write:16 --depth 1 --message-rate 1 --events"),
     FORWARD("checked_mix", "--request write:16K+100,read:4K,send-imm:1K,faa --qps 4 --depth 32 --verify"),
 };
 // clang-format on
@@ -111,7 +112,7 @@ static const struct {
                      HUSKY_VICTIMS,
                      "victim",
                      {"large_bw_ib_write_bw", "small_tput_ib_write_bw", "mtu_tput_ib_send_bw",
-                      "te_many_qp_r_1_4096", "latency_write", "checked_mix"}},
+                      "te_many_qp_r_1_4096", "latency_write", "late_write", "checked_mix"}},
     [SIDE_ATTACKER] = {attackers,
                        ARRAY_SIZE(attackers),
                        HUSKY_ATTACKERS,

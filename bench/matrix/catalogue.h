@@ -45,8 +45,17 @@ int catalogue_select(enum matrix_side side, const char *list, struct case_list *
 /* The case's arguments must be valid, as the catalogue's are. */
 struct plan test_case_plan(const struct test_case *test_case);
 
+/*
+ * A late victim arrives when the attacker has had the port to itself. Each sample starts the victim
+ * anew, and times only the victim's first request.
+ */
+static inline bool plan_is_late(const struct plan *plan)
+{
+    return plan->rate;
+}
+
 /* A latency victim is judged by its median latency, and any other victim by its rate. */
 static inline bool plan_is_latency(const struct plan *plan)
 {
-    return plan->think_ns;
+    return plan->think_ns || plan_is_late(plan);
 }

@@ -4,6 +4,7 @@
 
 #include "base/os/self.h"
 #include "base/units.h"
+#include "sysfs/devices.h"
 
 struct deployment deployment_default(void)
 {
@@ -17,8 +18,32 @@ struct deployment deployment_default(void)
     return deployment;
 }
 
+/* A load that names no device opens the first, and real devices come before software devices. */
+static bool uses_real_device(const struct deployment *deployment)
+{
+    const char *device = deployment->sides[SIDE_VICTIM].device;
+
+    return *device ? real_port_exists(device, 1)
+                   : real_devices_exist() && real_device_files_exist();
+}
+
+static void find_running_port(struct deployment *deployment, int socket)
+{
+    const char *device = deployment->sides[SIDE_VICTIM].device;
+    struct status status;
+
+    if (uses_real_device(deployment) || client_read_status(socket, &status, &(struct reason){0}))
+        return;
+    for (uint32_t i = 0; i < status.header.port_count && !*deployment->running_port.device; i++) {
+        if (!status.ports[i].is_real && (!*device || strcmp(device, status.ports[i].device) == 0))
+            deployment->running_port = status.ports[i];
+    }
+    status_free(&status);
+}
+
 /*
- * Returns whether a daemon is running, and finds out whether this user may choose accounts in it.
+ * Returns whether a daemon is running. Finds that daemon's port, and whether this user may choose
+ * accounts.
  */
 static bool ask_daemon(struct deployment *deployment)
 {
@@ -29,6 +54,7 @@ static bool ask_daemon(struct deployment *deployment)
 
     if (socket < 0)
         return false;
+    find_running_port(deployment, socket);
     deployment->has_accounts = client_ask(socket, &request, &reply, &reason) == 0;
     close(socket);
     return true;
@@ -37,6 +63,7 @@ static bool ask_daemon(struct deployment *deployment)
 int deployment_open(struct deployment *deployment)
 {
     const struct side_config *sides = deployment->sides;
+    struct port_setup *port = &deployment->own_port;
 
     /*
      * Two different users are already two accounts. If both sides are root, they name an account
@@ -49,12 +76,33 @@ int deployment_open(struct deployment *deployment)
         (!deployment->wants_own_daemon && ask_daemon(deployment)))
         return 0;
     deployment->has_own_daemon = deployment->has_accounts = true;
-    return testbed_start(&deployment->testbed, &deployment->own_port);
+    if (!port->link_rate_bps && !port->profile && !deployment->wants_no_profile &&
+        !uses_real_device(deployment))
+        port->profile = TESTBED_SLOW_PROFILE;
+    return testbed_start(&deployment->testbed, port);
 }
 
 int deployment_close(struct deployment *deployment, int error)
 {
     return deployment->has_own_daemon ? testbed_stop(&deployment->testbed, error) : error;
+}
+
+bool deployment_derive_control(const struct deployment *tested, struct deployment *control)
+{
+    const struct port_status *running = &tested->running_port;
+
+    *control = *tested;
+    control->wants_own_daemon = control->wants_no_profile = true;
+    control->own_port.isolation = ISOLATION_OFF;
+    if (tested->has_own_daemon)
+        return true;
+    control->own_port.link_rate_bps = running->link_rate_bps;
+    control->own_port.model = running->model;
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+        stpcpy(control->sides[side].device, TESTBED_DEVICE);
+        control->sides[side].gid_index = -1;
+    }
+    return *running->device;
 }
 
 struct reason deployment_describe_isolation(const struct deployment *deployment)

@@ -33,12 +33,15 @@ struct deployment {
     char monitor_key[DEPLOYMENT_TEXT_SIZE];
     bool is_unisolated; /* The loads run without `fairverbs run`. */
     bool wants_own_daemon;
+    bool wants_no_profile; /* The own daemon's port is as fast as memory unless it has a rate. */
     struct port_setup own_port;
     bool is_verbose;
 
     /* Set by deployment_open(). */
     bool has_own_daemon, has_accounts; /* With accounts, each side runs with --account. */
     struct testbed testbed;
+    struct port_status
+        running_port; /* The running daemon's software port. Zeroed if there is none. */
 };
 
 struct deployment deployment_default(void);
@@ -46,6 +49,14 @@ struct deployment deployment_default(void);
 /* Starts a daemon if one is needed. Call deployment_close() even after an error. */
 int deployment_open(struct deployment *deployment);
 int deployment_close(struct deployment *deployment, int error);
+
+/*
+ * Describes the control of a deployment that has been opened: a daemon of the test's own, with the
+ * same port and with isolation off. Returns false if there can be no control. That is so for other
+ * hosts, for another system's isolation, and for a real device under the running daemon, where
+ * unrestrained attackers would hurt that daemon's tenants.
+ */
+bool deployment_derive_control(const struct deployment *tested, struct deployment *control);
 
 /* Describes the isolation for a report. */
 struct reason deployment_describe_isolation(const struct deployment *deployment);

@@ -23,11 +23,11 @@ static const char *const series_keys[SERIES_COUNT] = {
 
 static struct reason key_of(struct journal_key name)
 {
-    static const char *const phase_names[] = {"alone",      "saturated", "attacked",
-                                              "background", "retrial",   "timeline"};
+    static const char *const phase_names[] = {"alone", "saturated", "attacked", "timeline"};
     struct reason key;
 
-    reason_set(&key, 0, "%s %s %s", name.victim, phase_names[name.phase], name.attacker);
+    reason_set(&key, 0, "%s%s %s %s", name.is_control ? "control " : "", name.victim,
+               phase_names[name.phase], name.attacker);
     return key;
 }
 

@@ -11,16 +11,17 @@
 #include "bench/report/report.h"
 
 /* The name of each series, and its key in the file. */
-#define MEASUREMENT_SERIES(X)                                               \
-    X(TIME, "time_ns")                                                      \
-    X(REQUESTS, "requests_per_s")                                           \
-    X(BITS, "rate_bps")                                                     \
-    X(MEDIAN, "median_ns")                                                  \
-    X(QUANTILES, "quantiles_ns") /* Over all samples, at PLOT_QUANTILES. */ \
-    X(COUNTED_BITS, "counted_bps")                                          \
-    X(COUNTED_PACKETS, "counted_packets_per_s")                             \
-    X(RIVAL_BITS, "rival_bps")                                              \
-    X(RIVAL_REQUESTS, "rival_requests_per_s")                               \
+#define MEASUREMENT_SERIES(X)                                                        \
+    X(TIME, "time_ns")                                                               \
+    X(REQUESTS, "requests_per_s")                                                    \
+    X(BITS, "rate_bps")                                                              \
+    X(MEDIAN, "median_ns")                                                           \
+    X(QUANTILES, "quantiles_ns") /* Over all samples, at PLOT_QUANTILES. */          \
+    X(COUNTED_BITS, "counted_bps")                                                   \
+    X(COUNTED_PACKETS, "counted_packets_per_s")                                      \
+    X(RIVAL_BITS, "rival_bps")                                                       \
+    X(RIVAL_REQUESTS, "rival_requests_per_s")                                        \
+    X(BUSY_CORES, "busy_cores") /* The CPU use of both loads, on the busier host. */ \
     X(CORES, "cores")
 
 enum series {
@@ -45,15 +46,13 @@ enum matrix_phase {
     PHASE_ALONE,
     PHASE_SATURATED, /* Alone, with enough QPs to saturate the port. */
     PHASE_ATTACKED,
-    /* Beside the attacker, which gets only the CPU time that the victim leaves. */
-    PHASE_BACKGROUND,
-    PHASE_RETRY,    /* Beside the attacker once more, right after new baselines for this pair. */
     PHASE_TIMELINE, /* Over time, with the attacker running for the middle third. */
 };
 
 struct journal_key {
     enum matrix_phase phase;
     const char *victim, *attacker; /* `attacker` is "" for baselines that all pairs share. */
+    bool is_control;
 };
 
 /* Zeroed memory is an empty journal with no file. */

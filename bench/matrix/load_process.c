@@ -24,17 +24,22 @@ static void add_device(struct command_line *load, const struct side_config *conf
 }
 
 /*
- * On one host, an attacker with enough threads to occupy the victim's core sleeps on events in
- * place of spinning. It posts as much either way.
+ * On one host, a load with enough threads to occupy the other side's cores sleeps on events in
+ * place of spinning. The load posts as much either way.
  */
-static void add_workload(struct command_line *load, const struct deployment *deployment,
-                         enum matrix_side side, const struct test_case *test_case)
+static bool must_sleep(const struct deployment *deployment, const struct test_case *test_case)
 {
     struct plan plan = test_case_plan(test_case);
 
+    return !deployment->is_remote && !plan.storm &&
+           2 * plan.processes * plan.threads >= self_count_cores();
+}
+
+static void add_workload(struct command_line *load, const struct deployment *deployment,
+                         enum matrix_side side, const struct test_case *test_case)
+{
     command_add(load, "%s --spare-core", test_case->arguments);
-    if (side == SIDE_ATTACKER && !deployment->is_remote &&
-        2 * plan.processes * plan.threads >= self_count_cores() && !plan.storm)
+    if (side == SIDE_ATTACKER && must_sleep(deployment, test_case))
         command_add(load, "--events");
 }
 
@@ -152,6 +157,10 @@ static int start_end(struct load_process *process, const struct deployment *depl
 
     if (error)
         return error;
+    /* A victim that runs from a script has no known neighbour, so only this victim sleeps. */
+    if (side == SIDE_VICTIM && must_sleep(deployment, test_case))
+        command_add(&command, "--events");
+    process->hosts[end] = deployment->is_remote ? load_process_host(test_case, end) : HOST_SENDER;
     snprintf(name, sizeof(name), "%s%s", end == END_SERVER ? "the server of " : "",
              test_case->name);
     if (deployment->is_verbose) {

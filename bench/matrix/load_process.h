@@ -18,6 +18,7 @@ enum load_end {
 /* Zeroed memory is a load that was never started. */
 struct load_process {
     struct child ends[END_COUNT];
+    enum host_role hosts[END_COUNT]; /* With only one host, both ends count as the sender's. */
 };
 
 static inline bool load_process_has_server(const struct deployment *deployment,

@@ -51,38 +51,75 @@ static int measure_all(struct matrix *matrix)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM],
                            *attackers = &matrix->chosen[SIDE_ATTACKER];
-    struct measurement first;
     int error = 0;
 
     for (size_t i = 0; !error && i < victims->count; i++) {
         log_line("measuring %s alone", victims->cases[i]->name);
         error = measure_victim(matrix, victims->cases[i]);
     }
-    matrix->start_ns = clock_now_ns();
+    if (!matrix->start_ns)
+        matrix->start_ns = clock_now_ns();
     for (size_t i = 0; !error && i < attackers->count; i++) {
         show_progress(matrix, attackers->cases[i]->name);
         error = measure_attacker(matrix, attackers->cases[i]);
         matrix->pairs_done += victims->count;
     }
-    if (error || !journal_get(&matrix->journal,
-                              (struct journal_key){PHASE_ATTACKED, victims->cases[0]->name,
-                                                   attackers->cases[0]->name},
-                              &first))
-        return error;
-    return measure_timeline(matrix, victims->cases[0], attackers->cases[0]);
+    return error;
+}
+
+/* The timeline shows the first pair, if that pair can be measured at all. */
+static int measure_first_timeline(struct matrix *matrix)
+{
+    const struct test_case *victim = matrix->chosen[SIDE_VICTIM].cases[0],
+                           *attacker = matrix->chosen[SIDE_ATTACKER].cases[0];
+    struct journal_key pair = {PHASE_ATTACKED, victim->name, attacker->name, false};
+
+    return journal_get(&matrix->journal, pair, &(struct measurement){0})
+               ? measure_timeline(matrix, victim, attacker)
+               : 0;
+}
+
+static enum control_kind choose_control(struct matrix *matrix)
+{
+    const struct deployment *tested = &matrix->deployment;
+
+    if (tested->has_own_daemon && tested->own_port.isolation == ISOLATION_OFF)
+        return CONTROL_SAME;
+    return deployment_derive_control(tested, &matrix->control) ? CONTROL_SEPARATE : CONTROL_NONE;
+}
+
+static int measure_tested(struct matrix *matrix)
+{
+    size_t pairs = matrix->chosen[SIDE_VICTIM].count * matrix->chosen[SIDE_ATTACKER].count;
+    int error = deployment_open(&matrix->deployment);
+
+    matrix->control_kind = choose_control(matrix);
+    matrix->pair_count = matrix->control_kind == CONTROL_SEPARATE ? 2 * pairs : pairs;
+    if (!error && pairs >= MIN_JOURNALED_PAIRS)
+        open_journal(matrix);
+    if (!error && !(error = measure_all(matrix)))
+        error = measure_first_timeline(matrix);
+    return deployment_close(&matrix->deployment, error);
+}
+
+static int measure_control(struct matrix *matrix)
+{
+    log_line("measuring the control: the same pairs with isolation off");
+    matrix->is_measuring_control = true;
+
+    int error = deployment_open(&matrix->control);
+    return deployment_close(&matrix->control, error ? error : measure_all(matrix));
 }
 
 int matrix_run(struct matrix *matrix, struct report *report)
 {
-    matrix->pair_count = matrix->chosen[SIDE_VICTIM].count * matrix->chosen[SIDE_ATTACKER].count;
     interrupt_catch();
 
-    int error = deployment_open(&matrix->deployment);
-    if (!error && matrix->pair_count >= MIN_JOURNALED_PAIRS)
-        open_journal(matrix);
-    if (!error && !(error = measure_all(matrix)))
+    int error = measure_tested(matrix);
+    if (!error && matrix->control_kind == CONTROL_SEPARATE)
+        error = measure_control(matrix);
+    if (!error)
         verdicts_report(matrix, report);
-    error = deployment_close(&matrix->deployment, error);
     journal_close(&matrix->journal, !error);
     interrupt_release();
     return error;

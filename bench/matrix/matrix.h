@@ -11,6 +11,13 @@
 
 #define MATRIX_MAX_COMMON_ARGUMENTS 40
 
+/* The control is the same matrix with isolation off. A pair that passes there shows nothing. */
+enum control_kind {
+    CONTROL_NONE,
+    CONTROL_SEPARATE, /* The control is measured after the tested deployment. */
+    CONTROL_SAME,     /* The tested deployment already has isolation off. */
+};
+
 struct matrix {
     /* What the user asks for. */
     struct deployment deployment;
@@ -23,6 +30,9 @@ struct matrix {
     char *common_arguments[MATRIX_MAX_COMMON_ARGUMENTS +
                            1]; /* The user's options, except those that choose cases. */
 
+    enum control_kind control_kind;
+    struct deployment control;
+    bool is_measuring_control;
     struct journal journal;
     /* The latest victim's, which names the device for the report. */
     struct snapshot victim_snapshot;
@@ -46,7 +56,10 @@ int matrix_search(struct matrix *matrix, uint64_t duration_ns, struct report *re
 /* scripts.c: writes each case as a script under `folder`, and runs nothing. */
 int matrix_write_scripts(struct matrix *matrix, const char *folder);
 
-/* measure.c: each adds the measurements that the journal lacks, and returns 0 or -EINTR. */
+/*
+ * measure.c: each adds the measurements that the journal lacks, for the control if
+ * `is_measuring_control`. Each returns 0 or -EINTR.
+ */
 
 int measure_victim(struct matrix *matrix, const struct test_case *victim);
 int measure_attacker(struct matrix *matrix, const struct test_case *attacker);
@@ -55,7 +68,7 @@ int measure_timeline(struct matrix *matrix, const struct test_case *test_case,
 
 /* verdicts.c */
 
-/* The verdict on one pair, from the victim's own figures in the journal. */
+/* The row of one pair, from the victim's own figures in the journal. */
 struct report_row verdicts_judge(const struct matrix *matrix, const struct test_case *victim,
                                  const struct test_case *attacker);
 void verdicts_report(const struct matrix *matrix, struct report *report);

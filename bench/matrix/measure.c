@@ -2,10 +2,7 @@
  * Takes the matrix's measurements. Each victim is first measured alone. Then each attacker is
  * started once, and the victims run beside it one after another.
  *
- * A miss may be caused by the machine and not by the device, so a pair that misses can be measured
- * twice more. If the threads outnumber the cores, the victim may only have lacked a core, and the
- * pair is repeated with the attacker in the background. If the pair still misses, but reaches
- * NEAR_MISS of its target, it is repeated right after new baselines.
+ * No verdict is known here, so every pair gets the same samples, whatever its result.
  */
 #include <errno.h>
 #include <math.h>
@@ -22,19 +19,33 @@
 #define TIMELINE_SAMPLES 20
 /* A busy machine may stall for the whole of a short sample, so a baseline gets several tries. */
 #define ALONE_TRIES 4
-/* A machine's speed can fall to this fraction between a victim's baselines and its pair. */
-#define NEAR_MISS 0.25
+/* A late victim's second request is due after this time, and must not be mistaken for its first. */
+#define ARRIVAL_TIMEOUT_NS SECOND
 
 /* Snapshots of the victim and its rival at one moment. */
 struct pair_reading {
     struct snapshot of[SIDE_COUNT][END_COUNT];
+    enum host_role hosts[SIDE_COUNT][END_COUNT];
 };
+
+static const struct deployment *deployment_of(const struct matrix *matrix)
+{
+    return matrix->is_measuring_control ? &matrix->control : &matrix->deployment;
+}
+
+static struct journal_key key_of(const struct matrix *matrix, enum matrix_phase phase,
+                                 const char *victim, const char *attacker)
+{
+    return (struct journal_key){phase, victim, attacker, matrix->is_measuring_control};
+}
 
 static int read_both(struct load_process *victim, struct load_process *rival,
                      struct pair_reading *reading)
 {
     int error = load_process_read(victim, reading->of[SIDE_VICTIM]);
 
+    memcpy(reading->hosts[SIDE_VICTIM], victim->hosts, sizeof(victim->hosts));
+    memcpy(reading->hosts[SIDE_ATTACKER], rival->hosts, sizeof(rival->hosts));
     return error ? error : load_process_read(rival, reading->of[SIDE_ATTACKER]);
 }
 
@@ -45,6 +56,21 @@ static struct load_stats span_of(const struct pair_reading *from, const struct p
 
     load_stats_subtract(&span, &from->of[side][end].stats);
     return span;
+}
+
+/* Returns the number of cores that the loads kept busy, on the host where that number is larger. */
+static double count_busy_cores(const struct pair_reading *from, const struct pair_reading *to)
+{
+    double busy[HOST_COUNT] = {0};
+
+    for (enum matrix_side side = 0; side < SIDE_COUNT; side++) {
+        for (enum load_end end = 0; end < END_COUNT; end++) {
+            struct load_stats span = span_of(from, to, side, end);
+
+            busy[to->hosts[side][end]] += load_stats_per_s(&span, span.cpu_ns) / SECOND;
+        }
+    }
+    return fmax(busy[HOST_SENDER], busy[HOST_RECEIVER]);
 }
 
 /* The ethtool counters are taken from the host that receives the data. */
@@ -72,6 +98,17 @@ static void add_sample(struct measurement *measurement, const struct pair_readin
     span = span_of(from, to, SIDE_ATTACKER, END_CLIENT);
     samples_add(&of[SERIES_RIVAL_BITS], 8 * load_stats_per_s(&span, span.request_bytes));
     samples_add(&of[SERIES_RIVAL_REQUESTS], load_stats_per_s(&span, span.requests));
+    samples_add(&of[SERIES_BUSY_CORES], count_busy_cores(from, to));
+}
+
+static void note_device(struct matrix *matrix, const struct pair_reading *reading,
+                        struct measurement *measurement)
+{
+    const struct snapshot *snapshot = &reading->of[SIDE_VICTIM][END_CLIENT];
+
+    if (!matrix->is_measuring_control || !*matrix->victim_snapshot.device)
+        matrix->victim_snapshot = *snapshot;
+    measurement->of[SERIES_CORES] = samples_of((double)snapshot->cores);
 }
 
 static int take_samples(struct matrix *matrix, const struct plan *plan, struct load_process *victim,
@@ -95,9 +132,37 @@ static int take_samples(struct matrix *matrix, const struct plan *plan, struct l
     for (size_t i = 0; i < ARRAY_SIZE(fractions); i++)
         samples_add(&measurement->of[SERIES_QUANTILES],
                     histogram_quantile(&whole.latencies_ns, fractions[i]));
-    matrix->victim_snapshot = first.of[SIDE_VICTIM][END_CLIENT];
-    samples_add(&measurement->of[SERIES_CORES], (double)matrix->victim_snapshot.cores);
+    note_device(matrix, &first, measurement);
     return 0;
+}
+
+/*
+ * Takes one sample of a late victim. The pause before the victim starts lets the rival be alone.
+ * The victim's snapshot in `before` is empty, so the sample covers the victim's whole life, and
+ * only its latency has a meaning.
+ */
+static int time_arrival(struct matrix *matrix, const struct test_case *test_case,
+                        struct load_process *rival, struct measurement *measurement)
+{
+    struct plan plan = test_case_plan(test_case);
+    struct load_process victim = {0};
+    struct pair_reading before, now;
+    int error = read_both(&victim, rival, &before);
+
+    if (!error && !(error = interrupt_sleep(matrix->sample_ns)))
+        error = load_process_start(&victim, deployment_of(matrix), SIDE_VICTIM, test_case);
+
+    uint64_t deadline_ns = clock_now_ns() + ARRIVAL_TIMEOUT_NS;
+    while (!error && !(error = interrupt_sleep(POLL_NS)) &&
+           !(error = read_both(&victim, rival, &now))) {
+        if (histogram_total(&now.of[SIDE_VICTIM][END_CLIENT].stats.latencies_ns) ||
+            clock_now_ns() > deadline_ns) {
+            add_sample(measurement, &before, &now, &plan);
+            note_device(matrix, &now, measurement);
+            break;
+        }
+    }
+    return load_process_stop(&victim, error);
 }
 
 /*
@@ -108,9 +173,15 @@ static int measure(struct matrix *matrix, const struct test_case *test_case,
 {
     struct plan plan = test_case_plan(test_case);
     struct load_process victim = {0};
-    int error = load_process_start(&victim, &matrix->deployment, SIDE_VICTIM, test_case);
+    int error = 0;
 
     *measurement = (struct measurement){0};
+    if (plan_is_late(&plan)) {
+        for (uint64_t i = 0; !error && i < matrix->repeats; i++)
+            error = time_arrival(matrix, test_case, rival, measurement);
+        return error;
+    }
+    error = load_process_start(&victim, deployment_of(matrix), SIDE_VICTIM, test_case);
     if (!error)
         error = take_samples(matrix, &plan, &victim, rival, measurement);
     return load_process_stop(&victim, error);
@@ -140,14 +211,13 @@ static int measure_alone(struct matrix *matrix, const struct test_case *victim,
     return error;
 }
 
-static int measure_baselines(struct matrix *matrix, const struct test_case *victim,
-                             const char *attacker)
+int measure_victim(struct matrix *matrix, const struct test_case *victim)
 {
     struct plan plan = test_case_plan(victim);
     struct measurement measurement;
     char arguments[2 * PLAN_MAX_ARGUMENTS_LENGTH];
-    int error = measure_alone(
-        matrix, victim, (struct journal_key){PHASE_ALONE, victim->name, attacker}, &measurement);
+    int error =
+        measure_alone(matrix, victim, key_of(matrix, PHASE_ALONE, victim->name, ""), &measurement);
 
     if (error || plan_is_latency(&plan))
         return only_interruption(error);
@@ -155,12 +225,7 @@ static int measure_baselines(struct matrix *matrix, const struct test_case *vict
              (int)plan.qps * SATURATING_FACTOR);
     return only_interruption(
         measure_alone(matrix, &(struct test_case){victim->name, arguments, victim->place},
-                      (struct journal_key){PHASE_SATURATED, victim->name, attacker}, &measurement));
-}
-
-int measure_victim(struct matrix *matrix, const struct test_case *victim)
-{
-    return measure_baselines(matrix, victim, "");
+                      key_of(matrix, PHASE_SATURATED, victim->name, ""), &measurement));
 }
 
 static uint64_t progress_of(const struct plan *plan, const struct snapshot *snapshot)
@@ -190,7 +255,7 @@ static int start_attacker(struct load_process *process, const struct matrix *mat
                           const struct test_case *attacker)
 {
     struct plan plan = test_case_plan(attacker);
-    int error = load_process_start(process, &matrix->deployment, SIDE_ATTACKER, attacker);
+    int error = load_process_start(process, deployment_of(matrix), SIDE_ATTACKER, attacker);
 
     return error ? error
                  : await_progress(process, &plan,
@@ -211,40 +276,18 @@ static int stop_attacker(struct load_process *process, const struct test_case *a
     return load_process_stop(process, error);
 }
 
-static uint64_t count_threads(const struct test_case *test_case)
+/* A victim that could not be measured alone is not measured beside attackers. */
+static bool needs_measuring(const struct matrix *matrix, struct journal_key pair)
 {
-    struct plan plan = test_case_plan(test_case);
+    struct measurement unused;
 
-    return plan.processes * plan.threads *
-           (plan_geometry(&plan).has_receives && !plan.storm ? 2 : 1);
-}
-
-/* Equality counts as a shortage, because the device's own work needs a core too. */
-static bool is_short_of_cores(const struct test_case *victim, const struct test_case *attacker,
-                              const struct measurement *alone)
-{
-    return (double)(count_threads(victim) + count_threads(attacker)) >=
-           measurement_median(alone, SERIES_CORES);
-}
-
-static bool needs_measuring(const struct matrix *matrix, struct journal_key name,
-                            const struct test_case *victim, const struct test_case *attacker)
-{
-    struct report_row row = verdicts_judge(matrix, victim, attacker);
-    struct measurement alone;
-
-    if (journal_get(&matrix->journal, name, &alone) ||
-        !journal_get(&matrix->journal, (struct journal_key){PHASE_ALONE, victim->name, ""}, &alone))
-        return false;
-    if (name.phase == PHASE_ATTACKED || row_judge(&row) != VERDICT_MISSED)
-        return name.phase == PHASE_ATTACKED;
-    return name.phase == PHASE_BACKGROUND ? is_short_of_cores(victim, attacker, &alone)
-                                          : plot_margin(&row) >= NEAR_MISS;
+    return !journal_get(&matrix->journal, pair, &unused) &&
+           journal_get(&matrix->journal, key_of(matrix, PHASE_ALONE, pair.victim, ""), &unused);
 }
 
 /* The measurements are valid only once stop_attacker() succeeds, so they go to `pending` first. */
 static int attack_all(struct matrix *matrix, const struct test_case *attacker,
-                      enum matrix_phase phase, struct journal *pending)
+                      struct journal *pending)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
     struct measurement measurement;
@@ -252,9 +295,10 @@ static int attack_all(struct matrix *matrix, const struct test_case *attacker,
     int error = 0;
 
     for (size_t i = 0; !error && i < victims->count; i++) {
-        struct journal_key name = {phase, victims->cases[i]->name, attacker->name};
+        struct journal_key name =
+            key_of(matrix, PHASE_ATTACKED, victims->cases[i]->name, attacker->name);
 
-        if (!needs_measuring(matrix, name, victims->cases[i], attacker) ||
+        if (!needs_measuring(matrix, name) ||
             (!process.ends->pid && (error = start_attacker(&process, matrix, attacker))))
             continue;
         error = measure(matrix, victims->cases[i], &process, &measurement);
@@ -262,49 +306,20 @@ static int attack_all(struct matrix *matrix, const struct test_case *attacker,
             journal_put(pending, name, &measurement);
         else if (error != -EINTR)
             error = child_check_running(process.ends);
-        matrix->pairs_timed += phase == PHASE_ATTACKED;
+        matrix->pairs_timed++;
     }
     return process.ends->pid ? stop_attacker(&process, attacker, error)
                              : load_process_stop(&process, error);
 }
 
-static int attack_and_record(struct matrix *matrix, const struct test_case *attacker,
-                             enum matrix_phase phase)
+int measure_attacker(struct matrix *matrix, const struct test_case *attacker)
 {
     struct journal pending = {0};
-    int error = attack_all(matrix, attacker, phase, &pending);
+    int error = attack_all(matrix, attacker, &pending);
 
     if (!error)
         journal_put_all(&matrix->journal, &pending);
     journal_close(&pending, true);
-    return error;
-}
-
-int measure_attacker(struct matrix *matrix, const struct test_case *attacker)
-{
-    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
-    char arguments[2 * PLAN_MAX_ARGUMENTS_LENGTH];
-    struct test_case in_background = {attacker->name, arguments, attacker->place};
-    bool was_in_background = false;
-    int error = attack_and_record(matrix, attacker, PHASE_ATTACKED);
-
-    snprintf(arguments, sizeof(arguments), "--background %s", attacker->arguments);
-    if (!error)
-        error = attack_and_record(matrix, &in_background, PHASE_BACKGROUND);
-    for (size_t i = 0; !error && i < victims->count; i++) {
-        if (!needs_measuring(
-                matrix, (struct journal_key){PHASE_RETRY, victims->cases[i]->name, attacker->name},
-                victims->cases[i], attacker))
-            continue;
-        was_in_background |= journal_get(
-            &matrix->journal,
-            (struct journal_key){PHASE_BACKGROUND, victims->cases[i]->name, attacker->name},
-            &(struct measurement){0});
-        error = measure_baselines(matrix, victims->cases[i], attacker->name);
-    }
-    if (!error)
-        error =
-            attack_and_record(matrix, was_in_background ? &in_background : attacker, PHASE_RETRY);
     return only_interruption(error);
 }
 
@@ -328,7 +343,7 @@ static int sample_timeline(const struct matrix *matrix, const struct plan *plan,
 int measure_timeline(struct matrix *matrix, const struct test_case *test_case,
                      const struct test_case *attacker)
 {
-    struct journal_key name = {PHASE_TIMELINE, test_case->name, attacker->name};
+    struct journal_key name = key_of(matrix, PHASE_TIMELINE, test_case->name, attacker->name);
     struct plan plan = test_case_plan(test_case);
     struct load_process victim = {0}, rival = {0};
     struct measurement measurement;

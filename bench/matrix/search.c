@@ -116,7 +116,8 @@ static struct search_candidate step_from(const struct search_candidate *from)
     return next;
 }
 
-/* An attacker that could not be measured gets an infinite margin, as if it had done no harm. */
+/* An attacker that could not be measured or judged gets an infinite margin, as if it had done no
+ * harm. */
 static int try_attacker(struct matrix *matrix, const struct test_case *attacker, double *margin)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
@@ -126,7 +127,8 @@ static int try_attacker(struct matrix *matrix, const struct test_case *attacker,
     for (size_t i = 0; i < victims->count; i++) {
         struct report_row row = verdicts_judge(matrix, victims->cases[i], attacker);
 
-        *margin = fmin(*margin, plot_margin(&row));
+        if (!row.pair.lacks_cores)
+            *margin = fmin(*margin, plot_margin(&row));
     }
     if (!error)
         log_line_always("%.2f times the target: %s", *margin, attacker->arguments);

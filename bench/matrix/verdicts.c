@@ -4,6 +4,9 @@
  * A latency victim passes if its median stays within `latency_factor` times its median alone. Any
  * other victim must keep `alpha` of its baseline. That baseline is the lesser of its rate alone and
  * its share, where the share is `share` of the rate at which its kind of load saturates the port.
+ *
+ * The control is judged in the same way, against baselines of its own. Whether the loads lacked
+ * cores is decided from their CPU time alone, and never from the victim's result.
  */
 #include <math.h>
 
@@ -15,105 +18,176 @@
 /* A victim with requests up to this size is judged by message rate, and any other by bandwidth. */
 #define SMALL_BYTES 512
 /*
- * With more rows, the terminal shows only each attacker's worst row and the rows that are not met.
+ * With more rows, the terminal shows only each attacker's worst row and the rows that missed or
+ * failed.
  */
 #define MAX_SHOWN_ROWS 120
 #define MAX_DISTRIBUTIONS 4
+/* Loads that keep this fraction of their cores busy are limited by the CPU, and not by the device.
+ */
+#define SATURATED_CPU 0.9
 
 /* The measurements by which one pair of a victim and an attacker is judged. */
 struct pair_measurements {
     struct measurement alone, saturated, attacked;
-    bool is_complete, is_repeated;
+    bool is_complete;
 };
 
+struct pair {
+    const struct test_case *victim, *attacker;
+};
+
+/* The series by which a row is judged. */
+struct quantity {
+    enum series series;
+    enum unit unit;
+};
+
+static bool look_up(const struct matrix *matrix, enum matrix_phase phase, struct pair pair,
+                    bool is_control, struct measurement *measurement)
+{
+    const char *attacker =
+        phase == PHASE_ALONE || phase == PHASE_SATURATED ? "" : pair.attacker->name;
+
+    return journal_get(&matrix->journal,
+                       (struct journal_key){phase, pair.victim->name, attacker, is_control},
+                       measurement);
+}
+
+static void look_up_pair(const struct matrix *matrix, struct pair pair, bool is_control,
+                         struct pair_measurements *found)
+{
+    struct plan plan = test_case_plan(pair.victim);
+
+    found->is_complete = look_up(matrix, PHASE_ATTACKED, pair, is_control, &found->attacked);
+    found->is_complete &= look_up(matrix, PHASE_ALONE, pair, is_control, &found->alone);
+    found->is_complete &= look_up(matrix, PHASE_SATURATED, pair, is_control, &found->saturated) ||
+                          plan_is_latency(&plan);
+}
+
+static uint64_t count_threads(const struct test_case *test_case)
+{
+    struct plan plan = test_case_plan(test_case);
+
+    return plan.processes * plan.threads *
+           (plan_geometry(&plan).has_receives && !plan.storm ? 2 : 1);
+}
+
 /*
- * Uses the pair's latest phase. A retry has baselines of its own; other phases share the victim's.
+ * The loads leave the last core to the device. If there is only one core, they may use a third of
+ * that core. Threads that spin do no harm while each has a core.
  */
-static void look_up(const struct matrix *matrix, const char *victim, const char *attacker,
-                    bool is_latency, struct pair_measurements *found)
+static bool lacks_cores(struct pair pair, const struct measurement *measurement)
 {
-    const struct journal *journal = &matrix->journal;
-    enum matrix_phase phase = PHASE_RETRY;
+    double cores = fmax(measurement_median(measurement, SERIES_CORES) - 1, 1.0 / 3);
 
-    while (phase >= PHASE_ATTACKED &&
-           !journal_get(journal, (struct journal_key){phase, victim, attacker}, &found->attacked))
-        phase--;
-
-    const char *owner = phase == PHASE_RETRY ? attacker : "";
-    found->is_complete = phase >= PHASE_ATTACKED;
-    found->is_repeated = phase > PHASE_ATTACKED;
-    found->is_complete &=
-        journal_get(journal, (struct journal_key){PHASE_ALONE, victim, owner}, &found->alone);
-    found->is_complete &= journal_get(journal, (struct journal_key){PHASE_SATURATED, victim, owner},
-                                      &found->saturated) ||
-                          is_latency;
+    return (double)(count_threads(pair.victim) + count_threads(pair.attacker)) > cores &&
+           measurement_median(measurement, SERIES_BUSY_CORES) >= SATURATED_CPU * cores;
 }
 
-static struct report_row judge_latency(const struct matrix *matrix,
-                                       const struct pair_measurements *found)
+/* Returns NaN if the quantiles were not measured, and infinity if no request completed. */
+static double p99_of(const struct measurement *measurement)
 {
-    return (struct report_row){
-        .unit = UNIT_NANOSECONDS,
-        .figure = found->attacked.of[SERIES_MEDIAN],
+    static const double fractions[] = PLOT_QUANTILES;
+    const struct samples *quantiles = &measurement->of[SERIES_QUANTILES];
+
+    for (size_t i = 0; i < min_u64(ARRAY_SIZE(fractions), quantiles->count); i++) {
+        if (fractions[i] >= 0.99)
+            return quantiles->values[i];
+    }
+    return NAN;
+}
+
+/* Judges the tested deployment or the control, each without regard to the other. */
+static struct report_row judge_run(const struct matrix *matrix, struct pair pair,
+                                   struct quantity quantity, bool is_control)
+{
+    struct pair_measurements found;
+
+    look_up_pair(matrix, pair, is_control, &found);
+
+    struct report_row row = {
+        .unit = quantity.unit,
+        .figure = found.attacked.of[quantity.series],
         .baseline_name = ALONE,
-        .baseline = found->alone.of[SERIES_MEDIAN],
-        .target.at_most = matrix->latency_factor,
-        .has_failed = !found->is_complete,
-        .is_marked = found->is_repeated,
+        .baseline = found.alone.of[quantity.series],
+        .pair = {.busy_cores = measurement_median(&found.attacked, SERIES_BUSY_CORES),
+                 .lacks_cores = lacks_cores(pair, &found.attacked),
+                 .control_ratio = NAN,
+                 .p99_ns = p99_of(&found.attacked),
+                 .p99_alone_ns = p99_of(&found.alone)},
+        .has_failed = !found.is_complete,
     };
+    if (quantity.unit == UNIT_NANOSECONDS) {
+        row.target.at_most = matrix->latency_factor;
+        return row;
+    }
+
+    double alone = samples_median(&row.baseline);
+    double share =
+        matrix->share * fmax(alone, measurement_median(&found.saturated, quantity.series));
+    row.target.at_least = matrix->alpha;
+    if (share < alone) {
+        row.baseline_name = SHARE;
+        row.baseline = samples_of(share);
+    }
+    return row;
 }
 
-static struct report_row judge_rate(const struct matrix *matrix,
-                                    const struct pair_measurements *found, enum series series,
-                                    enum unit unit)
+static struct report_row judge(const struct matrix *matrix, struct pair pair,
+                               struct quantity quantity)
 {
-    double alone = measurement_median(&found->alone, series);
-    double share = matrix->share * fmax(alone, measurement_median(&found->saturated, series));
+    struct report_row row = judge_run(matrix, pair, quantity, false);
 
-    return (struct report_row){
-        .unit = unit,
-        .figure = found->attacked.of[series],
-        .baseline_name = share < alone ? SHARE : ALONE,
-        .baseline = share < alone ? samples_of(share) : found->alone.of[series],
-        .target.at_least = matrix->alpha,
-        .has_failed = !found->is_complete,
-        .is_marked = found->is_repeated,
-    };
+    if (matrix->control_kind != CONTROL_NONE) {
+        struct report_row control =
+            judge_run(matrix, pair, quantity, matrix->control_kind == CONTROL_SEPARATE);
+
+        row.pair.control_verdict = row_judge(&control);
+        row.pair.control_ratio = row_ratio(&control);
+    }
+    return row;
 }
 
 struct report_row verdicts_judge(const struct matrix *matrix, const struct test_case *victim,
                                  const struct test_case *attacker)
 {
     struct plan plan = test_case_plan(victim);
-    struct pair_measurements found;
+    struct quantity quantity = {SERIES_BITS, UNIT_BITS_PER_S};
 
-    look_up(matrix, victim->name, attacker->name, plan_is_latency(&plan), &found);
     if (plan_is_latency(&plan))
-        return judge_latency(matrix, &found);
-    return plan_geometry(&plan).largest_bytes <= SMALL_BYTES
-               ? judge_rate(matrix, &found, SERIES_REQUESTS, UNIT_MESSAGES_PER_S)
-               : judge_rate(matrix, &found, SERIES_BITS, UNIT_BITS_PER_S);
+        quantity = (struct quantity){SERIES_MEDIAN, UNIT_NANOSECONDS};
+    else if (plan_geometry(&plan).largest_bytes <= SMALL_BYTES)
+        quantity = (struct quantity){SERIES_REQUESTS, UNIT_MESSAGES_PER_S};
+    return judge(matrix, (struct pair){victim, attacker}, quantity);
 }
 
 /*
  * Adds rows that are judged by the interface's ethtool counters. Returns whether those counters saw
  * the victim's traffic at all.
  */
-static bool add_counted_rows(const struct matrix *matrix, const struct test_case *victim,
-                             const struct test_case *attacker, struct report *report)
+static bool add_counted_rows(const struct matrix *matrix, struct pair pair, struct report *report)
 {
+    static const struct {
+        const char *name;
+        struct quantity quantity;
+    } counters[] = {
+        {"bytes", {SERIES_COUNTED_BITS, UNIT_BITS_PER_S}},
+        {"packets", {SERIES_COUNTED_PACKETS, UNIT_MESSAGES_PER_S}},
+    };
+    struct plan plan = test_case_plan(pair.victim);
     struct pair_measurements found;
     char name[sizeof(report->rows->name)];
 
-    look_up(matrix, victim->name, attacker->name, false, &found);
+    look_up_pair(matrix, pair, false, &found);
     if (!(measurement_median(&found.alone, SERIES_COUNTED_BITS) > 0))
         return false;
-    for (int is_packets = 0; found.is_complete && is_packets < 2; is_packets++) {
-        struct report_row row = judge_rate(matrix, &found, SERIES_COUNTED_BITS + is_packets,
-                                           is_packets ? UNIT_MESSAGES_PER_S : UNIT_BITS_PER_S);
+    for (size_t i = 0; found.is_complete && !plan_is_latency(&plan) && i < ARRAY_SIZE(counters);
+         i++) {
+        struct report_row row = judge(matrix, pair, counters[i].quantity);
 
-        snprintf(name, sizeof(name), "%s: %s", victim->name, is_packets ? "packets" : "bytes");
-        report_add_row(report, attacker->name, name, &row);
+        snprintf(name, sizeof(name), "%s: %s", pair.victim->name, counters[i].name);
+        report_add_row(report, pair.attacker->name, name, &row);
     }
     return true;
 }
@@ -129,7 +203,7 @@ static void shorten_table(struct report *report)
     struct report_row *worst = report->rows;
 
     for (struct report_row *row = report->rows; row < report->rows + report->row_count; row++) {
-        row->is_minor = row_judge(row) == VERDICT_MET;
+        row->is_minor = row_judge(row) < VERDICT_MISSED;
         if (strcmp(row->case_name, worst->case_name) != 0)
             worst->is_minor = false;
         if (strcmp(row->case_name, worst->case_name) != 0 || is_worse(row, worst))
@@ -137,7 +211,7 @@ static void shorten_table(struct report *report)
     }
     worst->is_minor = false;
     report_add_note(report, "The terminal's table has each attacker's worst pair, and every pair "
-                            "that is not met; --json and --html have all.");
+                            "that missed or failed; --json and --html have all.");
 }
 
 static void add_distribution(json_t *curves, const char *label,
@@ -160,8 +234,7 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
     struct measurement measurement;
     char title[128];
 
-    if (!journal_get(&matrix->journal, (struct journal_key){PHASE_ALONE, victim->name, ""},
-                     &measurement))
+    if (!look_up(matrix, PHASE_ALONE, (struct pair){victim, NULL}, false, &measurement))
         return;
     snprintf(title, sizeof(title), "Latency of %s, beside its worst attackers", victim->name);
 
@@ -173,10 +246,8 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
 
         for (size_t i = 0; i < attackers->count; i++) {
             if (!is_drawn[i] &&
-                journal_get(
-                    &matrix->journal,
-                    (struct journal_key){PHASE_ATTACKED, victim->name, attackers->cases[i]->name},
-                    &measurement) &&
+                look_up(matrix, PHASE_ATTACKED, (struct pair){victim, attackers->cases[i]}, false,
+                        &measurement) &&
                 !(measurement_median(&measurement, SERIES_MEDIAN) <=
                   measurement_median(&worst, SERIES_MEDIAN))) {
                 worst = measurement;
@@ -195,8 +266,8 @@ static void add_timeline(const struct matrix *matrix, struct report *report)
                            matrix->chosen[SIDE_ATTACKER].cases[0]->name};
     struct measurement measurement;
 
-    if (!journal_get(&matrix->journal, (struct journal_key){PHASE_TIMELINE, names[0], names[1]},
-                     &measurement))
+    if (!journal_get(&matrix->journal,
+                     (struct journal_key){PHASE_TIMELINE, names[0], names[1], false}, &measurement))
         return;
 
     json_t *curves = plot_add_curves(report, "Shares over time, as an attacker comes and goes",
@@ -214,20 +285,29 @@ static void add_timeline(const struct matrix *matrix, struct report *report)
 
 static void add_notes(const struct matrix *matrix, bool has_counters, struct report *report)
 {
-    size_t marked = 0;
+    size_t unjudged = report_count_verdicts(report, VERDICT_CANNOT_JUDGE);
 
-    for (size_t i = 0; i < report->row_count; i++)
-        marked += report->rows[i].is_marked;
     report_add_note(report,
                     "A victim must keep %g of the lesser of its rate alone and its share, and a "
                     "latency victim's median must stay within %g times alone.",
                     matrix->alpha, matrix->latency_factor);
-    if (marked)
+    if (matrix->control_kind == CONTROL_NONE)
         report_add_note(report,
-                        "* %zu of %zu rows missed at first, and were measured again: where threads "
-                        "outnumbered cores, with the attacker given only the CPU time that the "
-                        "victim left; and after a near miss, with new baselines.",
-                        marked, report->row_count);
+                        "No control ran, so a pair that is met might pass without isolation too.");
+    else
+        report_add_note(report, "OFF is the same pair's ratio with isolation off. A pair that also "
+                                "passes with isolation off is not "
+                                "contested, and does not count as met.");
+    if (unjudged)
+        report_add_note(report,
+                        "* In %zu of %zu rows the loads used all of their cores, so the CPU and "
+                        "not the device was the "
+                        "bottleneck. Use more cores, or a slower software port such as --profile "
+                        "%s. A storm of control "
+                        "verbs needs a core for each of its threads at any speed.",
+                        unjudged, report->row_count,
+                        matrix->deployment.own_port.profile ? "connectx6/300"
+                                                            : TESTBED_SLOW_PROFILE);
     if (*matrix->deployment.monitor_key && !has_counters)
         report_add_note(report,
                         "No counters %s_bytes and _packets saw the victim, so only its own figures "
@@ -246,6 +326,7 @@ void verdicts_report(const struct matrix *matrix, struct report *report)
                            *attackers = &matrix->chosen[SIDE_ATTACKER];
     bool has_counters = false;
 
+    report->has_pairs = true;
     report->headings[0] = "ATTACKER";
     report->headings[1] = "VICTIM";
     report_add_fact(report, "device", snapshot_describe_device(&matrix->victim_snapshot).text);
@@ -256,18 +337,19 @@ void verdicts_report(const struct matrix *matrix, struct report *report)
         struct report_row row = verdicts_judge(matrix, victim, attacker);
 
         report_add_row(report, attacker->name, victim->name, &row);
-        has_counters |= add_counted_rows(matrix, victim, attacker, report);
+        has_counters |= add_counted_rows(matrix, (struct pair){victim, attacker}, report);
     }
     add_notes(matrix, has_counters, report);
     if (report->row_count > MAX_SHOWN_ROWS)
         shorten_table(report);
     plot_add_heat_map(report,
-                      "Each victim's figure over its baseline: blue is met, and orange is missed");
+                      "Each victim's figure over its baseline: blue is met, orange is missed, and "
+                      "grey is not contested or, with *, not judged");
     add_timeline(matrix, report);
     for (size_t i = 0; i < victims->count; i++) {
         struct plan plan = test_case_plan(victims->cases[i]);
 
-        if (plan_is_latency(&plan))
+        if (plan_is_latency(&plan) && !plan_is_late(&plan))
             add_distributions(matrix, victims->cases[i], report);
     }
 }

@@ -25,7 +25,8 @@ static const char head[] =
     "table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }\n"
     "th, td { padding: .15em .7em; text-align: left; vertical-align: top }\n"
     ".figures td { border-top: 1px solid #e2e2e2; white-space: nowrap }\n"
-    ".figures tr > :is(:nth-child(3), :nth-child(4), :nth-child(6)) { text-align: right }\n"
+    ".figures tr > :is(:nth-child(3), :nth-child(4), :nth-child(6), :nth-child(n+9)) { text-align: "
+    "right }\n"
     ".bad { background: #fbe3d2 }\n"
     "</style>\n";
 
@@ -60,8 +61,8 @@ static void print_row(FILE *to, const struct report *report, const struct report
 {
     struct row_text text = report_format_row(report, row);
 
-    fputs(row && row_judge(row) > VERDICT_MET ? "<tr class='bad'>" : "<tr>", to);
-    for (size_t i = 0; i < REPORT_COLUMNS; i++)
+    fputs(row && row_judge(row) >= VERDICT_MISSED ? "<tr class='bad'>" : "<tr>", to);
+    for (size_t i = 0; i < text.count; i++)
         print_element(to, row ? "td" : "th", text.cells[i]);
     fputs("</tr>\n", to);
 }

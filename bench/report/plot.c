@@ -220,24 +220,32 @@ static void draw_curves(FILE *to, const json_t *plot)
     }
 }
 
-/* A box is blue if the row meets its target and orange if not, and darker for a wider margin. */
+/*
+ * A box is blue if the row meets its target and orange if not, and darker for a wider margin. A box
+ * with any other verdict is grey.
+ */
 static void draw_box(FILE *to, const struct report *report, const struct report_row *row, double x,
                      double y, double width)
 {
-    double margin = plot_margin(row);
+    enum target_verdict verdict = row_judge(row);
     struct row_text text = report_format_row(report, row);
+    const char *colour = "#555";
+    double opacity = verdict == VERDICT_NOT_CONTESTED  ? 0.08
+                     : verdict == VERDICT_CANNOT_JUDGE ? 0.25
+                                                       : 0.5;
 
+    if (verdict == VERDICT_MET) {
+        colour = colours[0];
+        opacity = fmin(0.25 + 0.3 * log2(plot_margin(row)), 0.6);
+    } else if (verdict == VERDICT_MISSED) {
+        colour = colours[1];
+        opacity = fmin(1.5 - plot_margin(row), 0.9);
+    }
     fprintf(
         to,
         "<rect x='%.1f' y='%.1f' width='%.1f' height='%d' fill='%s' fill-opacity='%.2f'><title>", x,
-        y, width, LINE_HEIGHT - 1,
-        isnan(margin) ? "#555"
-        : margin >= 1 ? colours[0]
-                      : colours[1],
-        isnan(margin) ? 0.5
-        : margin >= 1 ? fmin(0.1 + 0.3 * log2(margin), 0.5)
-                      : fmin(1.5 - margin, 0.9));
-    for (size_t i = 0; i < REPORT_COLUMNS; i++) {
+        y, width, LINE_HEIGHT - 1, colour, opacity);
+    for (size_t i = 0; i < text.count; i++) {
         page_print_text(to, text.cells[i]);
         fputc(' ', to);
     }
@@ -290,7 +298,8 @@ static void draw_heat_map(FILE *to, const struct report *report)
         if (row->has_failed || !(ratio < 10000))
             fputs(row->has_failed ? "?" : "&#8734;", to);
         else
-            fprintf(to, "%.*f%s", ratio < 9.995 ? 2 : 0, ratio, row->is_marked ? "*" : "");
+            fprintf(to, "%.*f%s", ratio < 9.995 ? 2 : 0, ratio,
+                    row_judge(row) == VERDICT_CANNOT_JUDGE ? "*" : "");
         fputs("</text>\n", to);
     }
 }

@@ -19,6 +19,8 @@ static const struct {
 } verdict_names[VERDICT_COUNT] = {
     [VERDICT_NO_TARGET] = {"", "reported"},
     [VERDICT_MET] = {"met", "met"},
+    [VERDICT_NOT_CONTESTED] = {"not contested", "not contested"},
+    [VERDICT_CANNOT_JUDGE] = {"cannot judge *", "cannot judge"},
     [VERDICT_MISSED] = {"MISSED", "missed"},
     [VERDICT_FAILED] = {"FAILED", "failed"},
 };
@@ -122,13 +124,23 @@ enum target_verdict row_judge(const struct report_row *row)
         return VERDICT_FAILED;
     if (!target->at_least && !target->at_most)
         return VERDICT_NO_TARGET;
-    if (isfinite(value) && value >= target->at_least &&
-        (!target->at_most || value <= target->at_most))
+    if (row->pair.lacks_cores)
+        return VERDICT_CANNOT_JUDGE;
+    if (!isfinite(value) || value < target->at_least ||
+        (target->at_most && value > target->at_most))
+        return VERDICT_MISSED;
+    switch (row->pair.control_verdict) {
+    case VERDICT_NO_TARGET:
+    case VERDICT_MISSED:
         return VERDICT_MET;
-    return VERDICT_MISSED;
+    case VERDICT_MET:
+        return VERDICT_NOT_CONTESTED;
+    default:
+        return row->pair.control_verdict;
+    }
 }
 
-static size_t count_verdicts(const struct report *report, enum target_verdict verdict)
+size_t report_count_verdicts(const struct report *report, enum target_verdict verdict)
 {
     size_t count = 0;
 
@@ -139,7 +151,11 @@ static size_t count_verdicts(const struct report *report, enum target_verdict ve
 
 bool report_is_met(const struct report *report)
 {
-    return !count_verdicts(report, VERDICT_MISSED) && !count_verdicts(report, VERDICT_FAILED);
+    size_t unjudged = report_count_verdicts(report, VERDICT_CANNOT_JUDGE);
+
+    return !report_count_verdicts(report, VERDICT_MISSED) &&
+           !report_count_verdicts(report, VERDICT_FAILED) &&
+           (!unjudged || unjudged < report->row_count);
 }
 
 static struct units_text format_number(double value, int digits, const char *suffix)
@@ -190,58 +206,86 @@ static void format_target(const struct report_row *row, char *cell)
         sprintf(cell, "<= %s", high.text);
 }
 
-struct row_text report_format_row(const struct report *report, const struct report_row *row)
+static struct row_text format_headings(const struct report *report)
 {
-    struct row_text text = {{"CASE", "WHAT", "FIGURE", "BASELINE", "", "RATIO", "TARGET", ""}};
+    struct row_text text = {
+        .cells = {"CASE", "WHAT", "FIGURE", "BASELINE", "", "RATIO", "TARGET", "", "OFF", "P99"}};
     bool compares = false;
 
-    for (size_t i = 0; !row && i < report->row_count; i++)
+    for (size_t i = 0; i < report->row_count; i++)
         compares |=
             report->rows[i].baseline_name || row_judge(&report->rows[i]) != VERDICT_NO_TARGET;
-    for (size_t i = 0; !row && i < REPORT_COLUMNS; i++) {
+    for (size_t i = 0; i < REPORT_COLUMNS; i++) {
         if (i < ARRAY_SIZE(report->headings) ? report->headings[i] != NULL : i > 2 && !compares)
             snprintf(text.cells[i], sizeof(text.cells[i]), "%s",
                      i < ARRAY_SIZE(report->headings) ? report->headings[i] : "");
     }
-    if (!row)
-        return text;
-    text = (struct row_text){0};
+    return text;
+}
+
+static void format_ratio(double ratio, char *cell)
+{
+    if (!isnan(ratio))
+        sprintf(cell, ratio < 1e9 ? "%.3f" : "%.3g", ratio);
+}
+
+static struct row_text format_figures(const struct report_row *row)
+{
+    struct row_text text = {0};
+
     stpcpy(text.cells[0], row->case_name);
     stpcpy(text.cells[1], row->name);
     stpcpy(text.cells[2], report_format_value(samples_median(&row->figure), row->unit).text);
     stpcpy(text.cells[3], report_format_value(samples_median(&row->baseline), row->unit).text);
     stpcpy(text.cells[4], row->baseline_name ? row->baseline_name : "");
-    if (!isnan(row_ratio(row)))
-        snprintf(text.cells[5], sizeof(text.cells[5]), "%.3f", row_ratio(row));
+    format_ratio(row_ratio(row), text.cells[5]);
     format_target(row, text.cells[6]);
-    stpcpy(stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table),
-           row->is_marked ? " *" : "");
+    stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table);
+    format_ratio(row->pair.control_ratio, text.cells[8]);
+    stpcpy(text.cells[9], report_format_value(row->pair.p99_ns, UNIT_NANOSECONDS).text);
+    return text;
+}
+
+struct row_text report_format_row(const struct report *report, const struct report_row *row)
+{
+    struct row_text text = row ? format_figures(row) : format_headings(report);
+
+    text.count = REPORT_COLUMNS + (report->has_pairs ? REPORT_PAIR_COLUMNS : 0);
     return text;
 }
 
 struct reason report_summary(const struct report *report)
 {
+    static const char *const other_sentences[VERDICT_COUNT] = {
+        [VERDICT_NOT_CONTESTED] = "Not contested",
+        [VERDICT_CANNOT_JUDGE] = "Cannot judge",
+        [VERDICT_FAILED] = "Figures that could not be measured",
+    };
     struct reason summary = {""};
-    size_t failed = count_verdicts(report, VERDICT_FAILED);
     char *end = summary.text;
 
-    if (count_verdicts(report, VERDICT_NO_TARGET) < report->row_count)
-        end += sprintf(end, "Targets: %zu met, %zu missed.", count_verdicts(report, VERDICT_MET),
-                       count_verdicts(report, VERDICT_MISSED));
-    if (failed)
-        sprintf(end, " Figures that could not be measured: %zu.", failed);
+    if (report_count_verdicts(report, VERDICT_NO_TARGET) < report->row_count)
+        end += sprintf(end, "Targets: %zu met, %zu missed.",
+                       report_count_verdicts(report, VERDICT_MET),
+                       report_count_verdicts(report, VERDICT_MISSED));
+    for (enum target_verdict verdict = 0; verdict < VERDICT_COUNT; verdict++) {
+        size_t count = report_count_verdicts(report, verdict);
+
+        if (count && other_sentences[verdict])
+            end += sprintf(end, " %s: %zu.", other_sentences[verdict], count);
+    }
     return summary;
 }
 
 static void add_cells(struct columns *columns, const struct row_text *text)
 {
-    for (size_t i = 0; i < REPORT_COLUMNS; i++)
+    for (size_t i = 0; i < text->count; i++)
         columns_add(columns, "%s", text->cells[i]);
 }
 
 static int print_table(const struct report *report)
 {
-    struct columns columns = {.alignment = "llrrlrll"};
+    struct columns columns = {.alignment = report->has_pairs ? "llrrlrllrr" : "llrrlrll"};
     struct row_text text = report_format_row(report, NULL);
     const char *case_name = "",
                *isolation = json_string_value(json_object_get(report->about, "isolation"));
@@ -291,6 +335,20 @@ static json_t *target_to_json(const struct report_row *row)
                      target->at_most ? json_real(target->at_most) : NULL);
 }
 
+static json_t *pair_to_json(const struct pair_details *pair)
+{
+    json_t *control =
+        pair->control_verdict == VERDICT_NO_TARGET
+            ? json_null()
+            : json_pack("{s:o, s:s}", "ratio", json_output_number(pair->control_ratio), "verdict",
+                        verdict_names[pair->control_verdict].in_json);
+
+    return json_pack("{s:o, s:o, s:o, s:o}", "control", control, "busy_cores",
+                     json_output_number(pair->busy_cores), "p99_ns",
+                     json_output_number(pair->p99_ns), "p99_alone_ns",
+                     json_output_number(pair->p99_alone_ns));
+}
+
 static json_t *row_to_json(const struct report_row *row)
 {
     const char *suffix = unit_suffixes[row->unit];
@@ -301,15 +359,21 @@ static json_t *row_to_json(const struct report_row *row)
     return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "case", row->case_name, "figure",
                      samples_to_json(&row->figure, row->name, suffix), "baseline", baseline,
                      "ratio", json_output_number(row_ratio(row)), "target", target_to_json(row),
-                     "verdict", verdict_names[row_judge(row)].in_json, "marked", row->is_marked);
+                     "verdict", verdict_names[row_judge(row)].in_json, "marked",
+                     row_judge(row) == VERDICT_CANNOT_JUDGE);
 }
 
 static int print_json(const struct report *report)
 {
     json_t *rows = json_array();
 
-    for (size_t i = 0; i < report->row_count; i++)
-        json_array_append_new(rows, row_to_json(&report->rows[i]));
+    for (size_t i = 0; i < report->row_count; i++) {
+        json_t *row = row_to_json(&report->rows[i]);
+
+        if (report->has_pairs)
+            json_object_update_new(row, pair_to_json(&report->rows[i].pair));
+        json_array_append_new(rows, row);
+    }
 
     json_t *document = json_pack("{s:i, s:b, s:O, s:o}", "version", FORMAT_VERSION, "met",
                                  report_is_met(report), "about", report->about, "notes",

@@ -50,6 +50,26 @@ static inline struct samples samples_of(double value)
 /* Returns NaN if there are no samples. */
 double samples_median(const struct samples *samples);
 
+enum target_verdict {
+    VERDICT_NO_TARGET,
+    VERDICT_MET,
+    VERDICT_NOT_CONTESTED, /* The target is met, but the control meets the target too. */
+    VERDICT_CANNOT_JUDGE, /* The loads lacked cores, so the figure says nothing about the device. */
+    VERDICT_MISSED,
+    VERDICT_FAILED,
+    VERDICT_COUNT,
+};
+
+/* What a row of the isolation matrix has beside its figure. A figure that is unknown is NaN. */
+struct pair_details {
+    double busy_cores; /* The CPU use of both loads. */
+    bool lacks_cores;
+    /* The same pair's result with isolation off. VERDICT_NO_TARGET means that no control ran. */
+    enum target_verdict control_verdict;
+    double control_ratio;
+    double p99_ns, p99_alone_ns; /* The victim's latency. */
+};
+
 /* A measured figure and its baseline. The report shows the median of each. */
 struct report_row {
     char case_name[48], name[64];
@@ -57,17 +77,9 @@ struct report_row {
     enum unit unit;
     struct target target;
     struct samples figure, baseline;
-    bool has_failed; /* Some repeat could not be measured. */
-    bool is_marked;  /* The row gets an asterisk, which a note must explain. */
-    bool is_minor;   /* The row is left out of the terminal's table. */
-};
-
-enum target_verdict {
-    VERDICT_NO_TARGET,
-    VERDICT_MET,
-    VERDICT_MISSED,
-    VERDICT_FAILED,
-    VERDICT_COUNT,
+    struct pair_details pair; /* Zeroed unless the report `has_pairs`. */
+    bool has_failed;          /* Some repeat could not be measured. */
+    bool is_minor;            /* The row is left out of the terminal's table. */
 };
 
 double row_ratio(const struct report_row *row);
@@ -76,6 +88,7 @@ enum target_verdict row_judge(const struct report_row *row);
 /* A zeroed struct is an empty report. */
 struct report {
     const char *headings[2]; /* Replace the headings "CASE" and "WHAT", unless NULL. */
+    bool has_pairs; /* The rows are pairs of the isolation matrix, which have more columns. */
     struct report_row *rows;
     size_t row_count;
     json_t *about;   /* An object of strings that describe the run, such as the device. */
@@ -92,7 +105,9 @@ void report_add_fact(struct report *report, const char *key, const char *text);
 void report_add_note(struct report *report, const char *format, ...) PRINTF_LIKE(2);
 void report_free(struct report *report);
 
-/* Whether every row was measured and no target was missed. */
+size_t report_count_verdicts(const struct report *report, enum target_verdict verdict);
+
+/* Whether every row was measured, no target was missed, and some row could be judged. */
 bool report_is_met(const struct report *report);
 
 struct report_output {
@@ -110,9 +125,11 @@ int report_deliver(struct report *report, const struct report_output *output);
 /* The rest is shared by the terminal's table and the HTML page. */
 
 #define REPORT_COLUMNS 8
+#define REPORT_PAIR_COLUMNS 2
 
 struct row_text {
-    char cells[REPORT_COLUMNS][64];
+    char cells[REPORT_COLUMNS + REPORT_PAIR_COLUMNS][64];
+    size_t count;
 };
 
 /* Formats the headings if `row` is NULL. */

@@ -8,16 +8,16 @@ static const struct {
     struct scenario scenario;
 } steps[DEMO_STEPS] = {
     [DEMO_LATENCY_OFF] = {"a latency tenant and a bulk tenant, with isolation off",
-                          {experiment_latency_beside_load, .port = {.isolation = ISOLATION_OFF},
-                           .load = {BULK("write")}, .probe = {SLOW_LATENCY("send")}}},
+                          {experiment_latency_beside_load, .port = {SLOW_PORT(ISOLATION_OFF)},
+                           .load = {BULK("write")}, .probe = {MODELLED_SLOW_LATENCY("send")}}},
     [DEMO_LATENCY_ON] = {"the same two, with isolation on",
-                         {experiment_latency_beside_load, .port = {.isolation = ISOLATION_ENGINE},
-                          .load = {BULK("write")}, .probe = {LATENCY("send")}}},
+                         {experiment_latency_beside_load, .port = {SLOW_PORT(ISOLATION_ENGINE)},
+                          .load = {BULK("write")}, .probe = {MODELLED_LATENCY("send")}}},
     [DEMO_QPS_OFF] = {"a tenant with one queue pair and one with many, with isolation off",
-                      {experiment_share, .port = {ISOLATION_OFF, DEMO_LINK_RATE_BPS},
+                      {experiment_share, .port = {SLOW_PORT(ISOLATION_OFF)},
                        .load = {BULK("write")}, .rival = {BULK("write"), .qps = DEMO_MANY_QPS}}},
     [DEMO_QPS_ON] = {"the same two, with isolation on",
-                     {experiment_share, .port = {ISOLATION_ENGINE, DEMO_LINK_RATE_BPS},
+                     {experiment_share, .port = {SLOW_PORT(ISOLATION_ENGINE)},
                       .load = {BULK("write")}, .rival = {BULK("write"), .qps = DEMO_MANY_QPS}}},
 };
 

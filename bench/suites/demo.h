@@ -4,7 +4,6 @@
 #include "bench/harness/scenario.h"
 #include "bench/suites/workloads.h"
 
-#define DEMO_LINK_RATE_BPS (40 * GBIT)
 #define DEMO_MANY_QPS 16
 
 enum demo_step {

@@ -151,6 +151,22 @@ static const struct bench_case engine_cases[] = {
         {{MEDIAN_TO_ALONE, {NO_TARGET}}, {P99_TO_ALONE, {NO_TARGET}}, {BULK_TO_ALONE, {NO_TARGET}}},
     },
     {
+        "slow-lat-bulk",
+        "send-lat-bulk on the profile " TESTBED_SLOW_PROFILE,
+        {experiment_latency_beside_load, .port = {SLOW_PORT(ISOLATION_ENGINE)},
+         .load = {BULK("write")}, .probe = {MODELLED_LATENCY("send")}},
+        {{MEDIAN_TO_ALONE, {.at_most = 1.25}},
+         {P99_TO_ALONE, {.at_most = 2}},
+         {BULK_TO_ALONE, {.at_least = 0.95}}},
+    },
+    {
+        "slow-lat-bulk-off",
+        "slow-lat-bulk with isolation off",
+        {experiment_latency_beside_load, .port = {SLOW_PORT(ISOLATION_OFF)},
+         .load = {BULK("write")}, .probe = {MODELLED_SLOW_LATENCY("send")}},
+        {{MEDIAN_TO_ALONE, {NO_TARGET}}, {P99_TO_ALONE, {NO_TARGET}}, {BULK_TO_ALONE, {NO_TARGET}}},
+    },
+    {
         "qps",
         "1 MiB WRITEs on a 40Gbit port: a tenant with 1 QP against one with 16",
         {experiment_share, .port = {ISOLATION_ENGINE, 40 * GBIT}, .load = {BULK("write"), .qps = 1},

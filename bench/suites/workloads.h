@@ -14,3 +14,11 @@
 
 /* Fewer round trips, for a probe that is staged or waits behind whole bulk messages. */
 #define SLOW_LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 20000
+
+/* An initializer of a struct port_setup, for a port that is the bottleneck on any machine. */
+#define SLOW_PORT(mode) .isolation = (mode), .profile = TESTBED_SLOW_PROFILE
+
+/* Probes for TESTBED_SLOW_PROFILE. Without isolation, a round trip there can take 17 ms. */
+#define MODELLED_LATENCY(verb) .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 3000
+#define MODELLED_SLOW_LATENCY(verb) \
+    .program = "ib_" verb "_lat", .size_bytes = 16, .iterations = 150

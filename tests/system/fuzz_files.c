@@ -157,7 +157,7 @@ static int read_journal(void)
 {
     struct journal journal = {0};
     struct measurement measurement;
-    struct journal_key name = {PHASE_ALONE, "v", ""};
+    struct journal_key name = {PHASE_ALONE, "v", "", false};
 
     journal_attach(&journal, "", false);
     journal_get(&journal, name, &measurement);

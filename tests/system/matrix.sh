@@ -29,8 +29,8 @@ has_left_nothing() {
 test_it_passes_under_engine_with_the_running_daemon() { # labels: serial
     start_daemon --link-rate 1Gbit
     fairverbs bench isolation "${ONE_PAIR[@]}" --alpha 0.3 --json --html page.html >report.json 2>matrix.log
-    expect_equal verdict "met,its share,3" \
-        "$(jq -r '.rows[] | [.verdict, .baseline.name, (.figure.samples_bps | length)] | join(",")' report.json)"
+    expect_equal verdict "met,its share,3,missed" \
+        "$(jq -r '.rows[] | [.verdict, .baseline.name, (.figure.samples_bps | length), .control.verdict] | join(",")' report.json)"
     grep -q "running daemon.*s, between two accounts" page.html
     grep -q "no PCIe bus" page.html
     grep -q "Shares over time" page.html
@@ -42,6 +42,31 @@ test_it_fails_with_isolation_off() { # labels: unsanitized
 
     fairverbs bench isolation "${ONE_PAIR[@]}" --victim latency_write --isolation off --link-rate 1Gbit >table.log 2>matrix.log || status=$?
     expect_equal "status and misses" "1 2" "$status $(grep -c MISSED table.log)"
+}
+
+verdicts() {
+    jq -r '[.rows[].verdict] | join(",")' report.json
+}
+
+# Without isolation, each victim waits for 16 messages of 1 MiB, which takes 300 times its latency alone.
+test_the_default_port_is_slowed_and_has_a_control() { # labels: serial unsanitized
+    fairverbs bench isolation --victim latency_write,late_write --attacker BW-1MB_ib_write_bw,PU-RNR_RC-RNR-longms \
+        --latency-factor 50 --json >report.json 2>matrix.log
+    expect_equal verdicts "met,met,not contested,not contested" "$(verdicts)"
+    expect_equal "samples of each pair" "3 3 3 3" "$(jq '.rows[].figure.samples_ns | length' report.json | xargs)"
+    jq -e '(.about.isolation | contains("connectx6/100")) and .rows[0].p99_alone_ns > 300000 and
+        .rows[0].p99_ns > 300000 and .rows[1].control.ratio > 50' report.json >/dev/null || fail "wrong report: $(<report.json)"
+}
+
+# The attacker spins, and has to share its only core with the device.
+test_loads_that_lack_cores_get_no_verdict() { # labels: serial unsanitized
+    local status=0 first_core
+
+    first_core=$(taskset -cp $$ | grep -oP ': \K\d+')
+    taskset -c "$first_core" fairverbs bench isolation --victim large_bw_ib_write_bw --attacker-load '--storm doorbell --threads 8' \
+        --link-rate 1Gbit --alpha 0.001 --json >report.json 2>matrix.log || status=$?
+    expect_equal "status and verdict" "1 cannot judge" "$status $(verdicts)"
+    grep -q -- "--profile connectx6/100" report.json || fail "no profile was suggested"
 }
 
 test_a_case_that_cannot_be_set_up_is_a_failure() {
@@ -101,7 +126,7 @@ test_scripts_replace_only_their_own() {
     expect_equal files 2 "$(find 'my cases' -type f | wc -l)"
     rm 'my cases/victim/latency_read.sh'
     fairverbs bench isolation --write-scripts --directory 'my cases' >/dev/null
-    expect_output "25 victims and 65 attackers" fairverbs bench isolation --write-scripts --directory 'my cases'
+    expect_output "26 victims and 65 attackers" fairverbs bench isolation --write-scripts --directory 'my cases'
     expect_equal notes precious "$(<'my cases/notes')"
     start bench-attacker 'my cases/attacker/BW/BW-1MB_ib_read_bw.sh'
     eventually has_made_requests bench-attacker 10

@@ -8,3 +8,7 @@ add_executable(simulation_test simulation_test.c simulation/nic.c simulation/pro
                                simulation/simulation.c)
 target_link_libraries(simulation_test PRIVATE gate PkgConfig::CMOCKA)
 add_labelled_test(unit.simulation LABELS quick unsanitized COMMAND simulation_test)
+
+add_executable(verdicts_test verdicts_test.c)
+target_link_libraries(verdicts_test PRIVATE matrix PkgConfig::CMOCKA)
+add_labelled_test(unit.verdicts LABELS quick COMMAND verdicts_test)
