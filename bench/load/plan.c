@@ -12,9 +12,8 @@
 #define ATOMIC_BYTES 8
 #define LARGEST_MESSAGE_BYTES (2 * GIB)
 #define LARGEST_DATAGRAM_BYTES 4096
-/* One request is signalled in at most this many requests, and in about this many bytes. */
+/* One request is signalled in at most this many requests. */
 #define MAX_UNSIGNALLED 64
-#define SIGNALLED_BYTES (128 * KIB)
 
 enum plan_form {
     FORM_COUNT,
@@ -260,7 +259,7 @@ int plan_finish(struct plan *plan, struct reason *reason)
  */
 static uint64_t choose_signalling(const struct plan *plan, uint64_t largest_bytes)
 {
-    uint64_t every = clamp_u64(SIGNALLED_BYTES / max_u64(largest_bytes, 1), 1, MAX_UNSIGNALLED);
+    uint64_t every = clamp_u64(plan->signal_bytes / max_u64(largest_bytes, 1), 1, MAX_UNSIGNALLED);
 
     if (plan->verifies || plan_expects_failures(plan))
         return 1;

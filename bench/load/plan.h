@@ -32,6 +32,7 @@
     X(idle_qps, "idle-qps", COUNT, "N", 0, PLAN_MAX_QPS, 0, "more QPs in each, connected and never used") \
     X(depth, "depth", COUNT, "N", 1, 32768, 128, "requests outstanding on a QP (default: 128)") \
     X(list, "post-list", COUNT, "N", 1, PLAN_MAX_LIST, 1, "requests in one post (default: 1)") \
+    X(signal_bytes, "signal-bytes", SIZE, "SIZE", 1, GIB, 128 * KIB, "signal a request in about so many bytes (default: 128K)") \
     X(receive_depth, "receive-depth", COUNT, "N", 0, 32768, 0, "receives posted on a QP (default: twice the depth)") \
     X(receive_list, "receive-list", COUNT, "N", 0, PLAN_MAX_LIST, 0, "receives in one post (default: up to 32)") \
     X(receive_sges, "receive-sges", COUNT, "N", 1, PLAN_MAX_SGES, 1, "entries in a receive (default: 1)") \

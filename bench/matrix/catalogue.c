@@ -105,6 +105,7 @@ static const struct {
     const struct test_case *cases;
     size_t count, husky_count;
     const char *noun;
+    /* At least half of the representative pairs must miss with isolation off. */
     const char *representative[16];
 } sides[SIDE_COUNT] = {
     [SIDE_VICTIM] = {victims,
@@ -118,9 +119,9 @@ static const struct {
                        HUSKY_ATTACKERS,
                        "attacker",
                        {"BW-1MB_ib_write_bw", "BW-4KB_ib_read_bw", "PCIe-size_w_1_129",
-                        "PU-RNR_RC-RNR-shortus", "PU-request_cas_forward", "Cache-QPC_ib_send_bw",
-                        "Cache-access_mr_num_w", "Cache-ctrl_num_sender", "Extra-many_qps",
-                        "Extra-deep_writes", "Extra-wrong_rkey", "Extra-empty_doorbells"}},
+                        "PCIe-loopback_sender", "PU-RNR_RC-RNR-shortus", "PU-request_cas_forward",
+                        "Cache-QPC_ib_send_bw", "Cache-access_mr_all_w", "Cache-ctrl_num_sender",
+                        "Extra-many_qps", "Extra-wrong_rkey", "Extra-staged"}},
 };
 
 static bool is_script(const char *pattern, const char *name)

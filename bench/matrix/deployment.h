@@ -58,5 +58,12 @@ int deployment_close(struct deployment *deployment, int error);
  */
 bool deployment_derive_control(const struct deployment *tested, struct deployment *control);
 
+/* Whether an opened deployment is known to use a software port that has a link rate. */
+static inline bool deployment_is_slowed(const struct deployment *deployment)
+{
+    return deployment->own_port.profile || deployment->own_port.link_rate_bps ||
+           deployment->running_port.link_rate_bps;
+}
+
 /* Describes the isolation for a report. */
 struct reason deployment_describe_isolation(const struct deployment *deployment);

@@ -160,6 +160,9 @@ static int start_end(struct load_process *process, const struct deployment *depl
     /* A victim that runs from a script has no known neighbour, so only this victim sleeps. */
     if (side == SIDE_VICTIM && must_sleep(deployment, test_case))
         command_add(&command, "--events");
+    /* On a slow port, many QPs that each signal rarely would complete nothing during a sample. */
+    if (side == SIDE_VICTIM && deployment_is_slowed(deployment))
+        command_add(&command, "--signal-bytes 4K");
     process->hosts[end] = deployment->is_remote ? load_process_host(test_case, end) : HOST_SENDER;
     snprintf(name, sizeof(name), "%s%s", end == END_SERVER ? "the server of " : "",
              test_case->name);
