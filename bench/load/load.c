@@ -29,7 +29,7 @@
 #include "bench/load/oob.h"
 
 /* Raise this number with any change to the messages between the two ends. */
-#define MAGIC UINT64_C(0x66766c6f61640001)
+#define MAGIC UINT64_C(0x66766c6f61640002)
 #define POLL_NS MILLISECOND
 #define START_TIMEOUT_NS (600 * SECOND)
 #define STOP_TIMEOUT_NS (10 * SECOND)
