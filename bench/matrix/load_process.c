@@ -157,7 +157,7 @@ static int start_end(struct load_process *process, const struct deployment *depl
 
     if (error)
         return error;
-    /* A victim that runs from a script has no known neighbour, so only this victim sleeps. */
+    /* These options suit only the matrix, so the scripts that it writes do not have them. */
     if (side == SIDE_VICTIM && must_sleep(deployment, test_case))
         command_add(&command, "--events");
     /* On a slow port, many QPs that each signal rarely would complete nothing during a sample. */
