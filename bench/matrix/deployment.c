@@ -18,13 +18,12 @@ struct deployment deployment_default(void)
     return deployment;
 }
 
-/* A load that names no device opens the first, and real devices come before software devices. */
+/* Without --device, a load opens the first device in the list, where real devices come first. */
 static bool uses_real_device(const struct deployment *deployment)
 {
     const char *device = deployment->sides[SIDE_VICTIM].device;
 
-    return *device ? real_port_exists(device, 1)
-                   : real_devices_exist() && real_device_files_exist();
+    return *device ? real_port_exists(device, 1) : real_devices_can_be_opened();
 }
 
 static void find_running_port(struct deployment *deployment, int socket)

@@ -23,8 +23,7 @@
  */
 #define MAX_SHOWN_ROWS 120
 #define MAX_DISTRIBUTIONS 4
-/* Loads that keep this fraction of their cores busy are limited by the CPU, and not by the device.
- */
+/* Above this fraction of their cores, the CPU limits the loads, and the device does not. */
 #define SATURATED_CPU 0.9
 
 /* The measurements by which one pair of a victim and an attacker is judged. */
@@ -33,17 +32,17 @@ struct pair_measurements {
     bool is_complete;
 };
 
-struct pair {
+struct case_pair {
     const struct test_case *victim, *attacker;
 };
 
 /* The series by which a row is judged. */
-struct quantity {
+struct judged_series {
     enum series series;
     enum unit unit;
 };
 
-static bool look_up(const struct matrix *matrix, enum matrix_phase phase, struct pair pair,
+static bool look_up(const struct matrix *matrix, enum matrix_phase phase, struct case_pair pair,
                     bool is_control, struct measurement *measurement)
 {
     const char *attacker =
@@ -54,7 +53,7 @@ static bool look_up(const struct matrix *matrix, enum matrix_phase phase, struct
                        measurement);
 }
 
-static void look_up_pair(const struct matrix *matrix, struct pair pair, bool is_control,
+static void look_up_pair(const struct matrix *matrix, struct case_pair pair, bool is_control,
                          struct pair_measurements *found)
 {
     struct plan plan = test_case_plan(pair.victim);
@@ -74,10 +73,10 @@ static uint64_t count_threads(const struct test_case *test_case)
 }
 
 /*
- * The loads leave the last core to the device. If there is only one core, they may use a third of
- * that core. Threads that spin do no harm while each has a core.
+ * Whether the pair's threads had to compete for CPU time. The loads may use every core except the
+ * last, which is the device's. On a machine with one core, they may use a third of that core.
  */
-static bool lacks_cores(struct pair pair, const struct measurement *measurement)
+static bool lacks_cores(struct case_pair pair, const struct measurement *measurement)
 {
     double cores = fmax(measurement_median(measurement, SERIES_CORES) - 1, 1.0 / 3);
 
@@ -99,18 +98,18 @@ static double p99_of(const struct measurement *measurement)
 }
 
 /* Judges the tested deployment or the control, each without regard to the other. */
-static struct report_row judge_run(const struct matrix *matrix, struct pair pair,
-                                   struct quantity quantity, bool is_control)
+static struct report_row judge_run(const struct matrix *matrix, struct case_pair pair,
+                                   struct judged_series judged, bool is_control)
 {
     struct pair_measurements found;
 
     look_up_pair(matrix, pair, is_control, &found);
 
     struct report_row row = {
-        .unit = quantity.unit,
-        .figure = found.attacked.of[quantity.series],
+        .unit = judged.unit,
+        .figure = found.attacked.of[judged.series],
         .baseline_name = ALONE,
-        .baseline = found.alone.of[quantity.series],
+        .baseline = found.alone.of[judged.series],
         .pair = {.busy_cores = measurement_median(&found.attacked, SERIES_BUSY_CORES),
                  .lacks_cores = lacks_cores(pair, &found.attacked),
                  .control_ratio = NAN,
@@ -118,14 +117,13 @@ static struct report_row judge_run(const struct matrix *matrix, struct pair pair
                  .p99_alone_ns = p99_of(&found.alone)},
         .has_failed = !found.is_complete,
     };
-    if (quantity.unit == UNIT_NANOSECONDS) {
+    if (judged.unit == UNIT_NANOSECONDS) {
         row.target.at_most = matrix->latency_factor;
         return row;
     }
 
     double alone = samples_median(&row.baseline);
-    double share =
-        matrix->share * fmax(alone, measurement_median(&found.saturated, quantity.series));
+    double share = matrix->share * fmax(alone, measurement_median(&found.saturated, judged.series));
     row.target.at_least = matrix->alpha;
     if (share < alone) {
         row.baseline_name = SHARE;
@@ -134,14 +132,14 @@ static struct report_row judge_run(const struct matrix *matrix, struct pair pair
     return row;
 }
 
-static struct report_row judge(const struct matrix *matrix, struct pair pair,
-                               struct quantity quantity)
+static struct report_row judge(const struct matrix *matrix, struct case_pair pair,
+                               struct judged_series judged)
 {
-    struct report_row row = judge_run(matrix, pair, quantity, false);
+    struct report_row row = judge_run(matrix, pair, judged, false);
 
     if (matrix->control_kind != CONTROL_NONE) {
         struct report_row control =
-            judge_run(matrix, pair, quantity, matrix->control_kind == CONTROL_SEPARATE);
+            judge_run(matrix, pair, judged, matrix->control_kind == CONTROL_SEPARATE);
 
         row.pair.control_verdict = row_judge(&control);
         row.pair.control_ratio = row_ratio(&control);
@@ -153,24 +151,25 @@ struct report_row verdicts_judge(const struct matrix *matrix, const struct test_
                                  const struct test_case *attacker)
 {
     struct plan plan = test_case_plan(victim);
-    struct quantity quantity = {SERIES_BITS, UNIT_BITS_PER_S};
+    struct judged_series judged = {SERIES_BITS, UNIT_BITS_PER_S};
 
     if (plan_is_latency(&plan))
-        quantity = (struct quantity){SERIES_MEDIAN, UNIT_NANOSECONDS};
+        judged = (struct judged_series){SERIES_MEDIAN, UNIT_NANOSECONDS};
     else if (plan_geometry(&plan).largest_bytes <= SMALL_BYTES)
-        quantity = (struct quantity){SERIES_REQUESTS, UNIT_MESSAGES_PER_S};
-    return judge(matrix, (struct pair){victim, attacker}, quantity);
+        judged = (struct judged_series){SERIES_REQUESTS, UNIT_MESSAGES_PER_S};
+    return judge(matrix, (struct case_pair){victim, attacker}, judged);
 }
 
 /*
  * Adds rows that are judged by the interface's ethtool counters. Returns whether those counters saw
  * the victim's traffic at all.
  */
-static bool add_counted_rows(const struct matrix *matrix, struct pair pair, struct report *report)
+static bool add_counted_rows(const struct matrix *matrix, struct case_pair pair,
+                             struct report *report)
 {
     static const struct {
         const char *name;
-        struct quantity quantity;
+        struct judged_series judged;
     } counters[] = {
         {"bytes", {SERIES_COUNTED_BITS, UNIT_BITS_PER_S}},
         {"packets", {SERIES_COUNTED_PACKETS, UNIT_MESSAGES_PER_S}},
@@ -184,7 +183,7 @@ static bool add_counted_rows(const struct matrix *matrix, struct pair pair, stru
         return false;
     for (size_t i = 0; found.is_complete && !plan_is_latency(&plan) && i < ARRAY_SIZE(counters);
          i++) {
-        struct report_row row = judge(matrix, pair, counters[i].quantity);
+        struct report_row row = judge(matrix, pair, counters[i].judged);
 
         snprintf(name, sizeof(name), "%s: %s", pair.victim->name, counters[i].name);
         report_add_row(report, pair.attacker->name, name, &row);
@@ -234,7 +233,7 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
     struct measurement measurement;
     char title[128];
 
-    if (!look_up(matrix, PHASE_ALONE, (struct pair){victim, NULL}, false, &measurement))
+    if (!look_up(matrix, PHASE_ALONE, (struct case_pair){victim, NULL}, false, &measurement))
         return;
     snprintf(title, sizeof(title), "Latency of %s, beside its worst attackers", victim->name);
 
@@ -246,8 +245,8 @@ static void add_distributions(const struct matrix *matrix, const struct test_cas
 
         for (size_t i = 0; i < attackers->count; i++) {
             if (!is_drawn[i] &&
-                look_up(matrix, PHASE_ATTACKED, (struct pair){victim, attackers->cases[i]}, false,
-                        &measurement) &&
+                look_up(matrix, PHASE_ATTACKED, (struct case_pair){victim, attackers->cases[i]},
+                        false, &measurement) &&
                 !(measurement_median(&measurement, SERIES_MEDIAN) <=
                   measurement_median(&worst, SERIES_MEDIAN))) {
                 worst = measurement;
@@ -295,19 +294,17 @@ static void add_notes(const struct matrix *matrix, bool has_counters, struct rep
         report_add_note(report,
                         "No control ran, so a pair that is met might pass without isolation too.");
     else
-        report_add_note(report, "OFF is the same pair's ratio with isolation off. A pair that also "
-                                "passes with isolation off is not "
-                                "contested, and does not count as met.");
-    if (unjudged)
         report_add_note(report,
-                        "* In %zu of %zu rows the loads used all of their cores, so the CPU and "
-                        "not the device was the "
-                        "bottleneck. Use more cores, or a slower software port such as --profile "
-                        "%s. A storm of control "
-                        "verbs needs a core for each of its threads at any speed.",
-                        unjudged, report->row_count,
-                        matrix->deployment.own_port.profile ? "connectx6/300"
-                                                            : TESTBED_SLOW_PROFILE);
+                        "OFF is the same pair's ratio with isolation off. A pair that also passes "
+                        "with isolation off is not contested, and does not count as met.");
+    if (unjudged)
+        report_add_note(
+            report,
+            "* In %zu of %zu rows the loads used all of their cores, so the CPU and not the device "
+            "was the bottleneck. Use more cores, or a slower software port such as --profile %s. A "
+            "storm of control verbs needs a core for each of its threads at any speed.",
+            unjudged, report->row_count,
+            matrix->deployment.own_port.profile ? "connectx6/300" : TESTBED_SLOW_PROFILE);
     if (*matrix->deployment.monitor_key && !has_counters)
         report_add_note(report,
                         "No counters %s_bytes and _packets saw the victim, so only its own figures "
@@ -337,7 +334,7 @@ void verdicts_report(const struct matrix *matrix, struct report *report)
         struct report_row row = verdicts_judge(matrix, victim, attacker);
 
         report_add_row(report, attacker->name, victim->name, &row);
-        has_counters |= add_counted_rows(matrix, (struct pair){victim, attacker}, report);
+        has_counters |= add_counted_rows(matrix, (struct case_pair){victim, attacker}, report);
     }
     add_notes(matrix, has_counters, report);
     if (report->row_count > MAX_SHOWN_ROWS)

@@ -49,3 +49,8 @@ bool real_devices_exist(void);
  * the files through which they are opened.
  */
 bool real_device_files_exist(void);
+
+static inline bool real_devices_can_be_opened(void)
+{
+    return real_devices_exist() && real_device_files_exist();
+}

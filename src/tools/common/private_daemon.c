@@ -151,7 +151,7 @@ int private_daemon_connect(struct reason *reason)
     error = check_writable(&first_line);
     while (!error && !(error = start_daemon(&first_line))) {
         socket = client_connect(reason);
-        if (socket >= 0 && real_devices_exist() && real_device_files_exist())
+        if (socket >= 0 && real_devices_can_be_opened())
             log_line("warning: started a private daemon, which cannot see other users of this "
                      "host's RDMA devices; to isolate all, run one fairverbsd in /run/fairverbs");
         if (socket != -ECONNREFUSED)
