@@ -54,8 +54,16 @@ struct engine_page {
 #define DOORBELL_WORDS ((LIMIT_QPS + 1) / 64)
 #define DOORBELL_GROUP_WORDS (DOORBELL_WORDS / 64)
 
+/*
+ * A context starts with the small bounce buffer in its page. The large buffer is a separate memfd,
+ * which the library adds once the small buffer has been full, so an idle context costs little
+ * memory. In a bounce request's `offset`, the large buffer follows the small buffer.
+ */
 #define BOUNCE_BLOCK_SIZE 4096
+#define SMALL_BOUNCE_BLOCKS 16
+#define SMALL_BOUNCE_BYTES ((uint64_t)SMALL_BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE)
 #define BOUNCE_BLOCKS 256
+#define LARGE_BOUNCE_BYTES ((uint64_t)BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE)
 
 enum bounce_kind {
     BOUNCE_OUT,              /* From the tenant's memory to the bounce buffer. */
@@ -97,11 +105,13 @@ struct bounce_request {
     uint8_t padding[6];
 };
 
+#define STAGED_ONLY_SLOTS 2048
+
 /*
  * Keeps the engine's kernel copies away from pages whose mapping is about to change.
  *
  * The engine makes `sequence` odd, reads `is_paused` and `staged_only`, copies if they allow it,
- * and makes `sequence` even with release order. The library sets `is_paused` or a bit of
+ * and makes `sequence` even with release order. The library sets `is_paused` or raises a count in
  * `staged_only`, reads `sequence`, and waits for an odd value to change. The first store and the
  * loads of each side are sequentially consistent, so either the engine sees the flag, or the
  * library sees the copy in progress and waits for its end.
@@ -121,10 +131,11 @@ struct kernel_copy_interlock {
     /* The library sets it to stop all kernel copies. */
     alignas(CACHE_LINE) _Atomic uint32_t is_paused;
     /*
-     * A bitmap by region handle. The library sets the bit of a region whose pages are changing or
-     * lost, so that every access becomes a bounce request, which the library can check.
+     * Indexed by region handle, modulo the size. The library counts here each region whose pages
+     * are changing or lost. While a count is not zero, every access to the regions of that index
+     * becomes a bounce request, which the library can check.
      */
-    alignas(CACHE_LINE) _Atomic uint64_t staged_only[LIMIT_MRS / 64];
+    alignas(CACHE_LINE) _Atomic uint16_t staged_only[STAGED_ONLY_SLOTS];
 };
 
 #define BUSY_REGION_SLOTS 256
@@ -191,6 +202,8 @@ struct context_page {
      */
     _Atomic uint32_t busy_regions_posted;
     _Atomic uint32_t busy_regions[BUSY_REGION_SLOTS];
+    /* The engine sets it, once, when the small bounce buffer is full. The library clears it. */
+    _Atomic uint32_t wants_large_bounce;
 
     /* The library adds samples, and the daemon reads them for reports, with no ordering. */
     alignas(CACHE_LINE) struct latencies latencies;
@@ -205,12 +218,20 @@ struct context_page {
      */
     alignas(BOUNCE_BLOCK_SIZE) uint8_t packed[BOUNCE_BLOCK_SIZE];
     /* The engine writes the data of inward copies, and the library the data of outward copies. */
-    uint8_t bounce[BOUNCE_BLOCKS * BOUNCE_BLOCK_SIZE];
+    uint8_t small_bounce[SMALL_BOUNCE_BYTES];
 };
 
 static_assert(sizeof(struct bounce_request) == 32 && sizeof(struct write_list) == KIB,
               "shared layout");
-static_assert(sizeof(struct context_page) == MIB + 152 * KIB, "shared layout");
+static_assert(sizeof(struct context_page) == 92 * KIB, "shared layout");
+static_assert(LIMIT_MRS / STAGED_ONLY_SLOTS < UINT16_MAX / 2, "no count can overflow");
+
+/* Returns the bytes at a bounce request's offset. `large_bounce` may be NULL until it is added. */
+static inline uint8_t *bounce_at(struct context_page *page, uint8_t *large_bounce, uint32_t offset)
+{
+    return offset < SMALL_BOUNCE_BYTES ? page->small_bounce + offset
+                                       : large_bounce + (offset - SMALL_BOUNCE_BYTES);
+}
 
 /*
  * An event that the daemon sends on a completion channel's socket, or on a context's socket for

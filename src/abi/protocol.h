@@ -26,7 +26,7 @@
 #include "base/stopwatch.h"
 
 /* Raise this version with any change to a message or a layout in this folder. */
-#define PROTOCOL_VERSION 11
+#define PROTOCOL_VERSION 12
 #define PROTOCOL_MAGIC 0x46565242
 
 /*
@@ -130,6 +130,8 @@ enum request_type {
      * staging_cause.
      */
     REQUEST_KERNEL_COPIES,
+    /* Passes the memfd of the large bounce buffer. A context needs that buffer for a UD QP. */
+    REQUEST_ADD_BOUNCE,
     REQUEST_COUNT,
 };
 

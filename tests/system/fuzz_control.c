@@ -69,6 +69,8 @@ static int file_for(const struct request *request)
         return document_pack(text, strlen(text), &reason);
     if (request->type == REQUEST_OPEN)
         return filled_file(sizeof(struct context_page));
+    if (request->type == REQUEST_ADD_BOUNCE)
+        return filled_file(LARGE_BOUNCE_BYTES);
     return request->type == REQUEST_SHARE || request->type == REQUEST_GATE ||
                    request->type == REQUEST_CAPTURE
                ? filled_file(SEGMENT_BYTES)
@@ -296,11 +298,11 @@ static void send_datagram(void)
 /* Chance alone would seldom get this far. */
 static void open_connection(struct connection *connection, uint32_t code)
 {
-    static const uint8_t ways[][8] = {
+    static const uint8_t ways[][9] = {
         {0},
         {REQUEST_JOIN},
-        {REQUEST_JOIN, REQUEST_OPEN, REQUEST_SHARE, REQUEST_ALLOC_PD, REQUEST_CREATE_CQ,
-         REQUEST_CREATE_QP, REQUEST_MODIFY_QP},
+        {REQUEST_JOIN, REQUEST_OPEN, REQUEST_ADD_BOUNCE, REQUEST_SHARE, REQUEST_ALLOC_PD,
+         REQUEST_CREATE_CQ, REQUEST_CREATE_QP, REQUEST_MODIFY_QP},
         {REQUEST_JOIN, REQUEST_OPEN_CM},
     };
     static const uint8_t cm_ways[][5] = {

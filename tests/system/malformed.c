@@ -284,6 +284,9 @@ static void create_base_objects(int socket)
         {.type = REQUEST_CREATE_QP, .create_qp = {.srq = NO_HANDLE, .type = IBV_QPT_UD}},
     };
 
+    assert_int_equal(call(socket, (struct request){.type = REQUEST_ADD_BOUNCE},
+                          memory_file(LARGE_BOUNCE_BYTES, MFD_ALLOW_SEALING)),
+                     0);
     for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
         assert_int_equal(call(socket, requests[i], -1), 0);
 }

@@ -125,14 +125,25 @@ static void apply_write_list(const struct program *program, const uint8_t *bytes
     }
 }
 
+static void add_large_bounce(struct program *program)
+{
+    if (!program->context->memory.staging.large_buffer)
+        run_verb(program, (struct request){.type = REQUEST_ADD_BOUNCE},
+                 filled_file(LARGE_BOUNCE_BYTES));
+}
+
 void program_serve_staging(struct program *program)
 {
     struct context_page *page = program->context->page;
 
+    if (atomic_exchange(&page->wants_large_bounce, 0))
+        add_large_bounce(program);
     for (; page->bounce_done_seq != page->bounce_posted_seq; page->bounce_done_seq++) {
         const struct bounce_request *request =
             &page->bounce_ring[page->bounce_done_seq % BOUNCE_BLOCKS];
-        uint8_t *bounce = page->bounce + request->offset, *own = (uint8_t *)request->address;
+        uint8_t *bounce =
+            bounce_at(page, program->context->memory.staging.large_buffer, request->offset);
+        uint8_t *own = (uint8_t *)request->address;
 
         require(request->kind == BOUNCE_IN_LIST ||
                     range_fits(own - program->memory, request->size, MEMORY_BYTES),
@@ -179,6 +190,8 @@ void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_q
                                      .type = type};
 
     *test_qp = (struct test_qp){.program = program};
+    if (type == IBV_QPT_UD)
+        add_large_bounce(program);
     args.send_cq = open_cq(program, &test_qp->sent);
     args.receive_cq = open_cq(program, &test_qp->received);
     args.memory = program_alloc_queue(program, qp_memory_size(type, &args.capacity));

@@ -8,8 +8,8 @@
 #define CONNECTION_MAPPINGS 4
 #define CONNECTION_BYTES (256 * KIB)
 #define CONTEXT_DESCRIPTORS 3
-/* A context's handle tables, key table and shared page. */
-#define CONTEXT_MAPPINGS 9
+/* A context's handle tables, key table, shared page and large bounce buffer. */
+#define CONTEXT_MAPPINGS 10
 #define CONTEXT_BYTES MIB
 /* The size of any object but a QP, including its slot in a handle table. */
 #define OBJECT_BYTES 512

@@ -116,14 +116,17 @@ int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, boo
 }
 
 /* Tells the engine whether it may make kernel copies in the range. */
-static void publish(const struct tracked_range *range)
+static void set_staged_only(struct tracked_range *range, bool is_staged_only)
 {
-    uint64_t bit = UINT64_C(1) << range->handle % 64;
+    if (!range->interlock || range->is_staged_only == is_staged_only)
+        return;
+    range->is_staged_only = is_staged_only;
+    range->interlock->staged_only[range->handle % STAGED_ONLY_SLOTS] += is_staged_only ? 1 : -1;
+}
 
-    if (range->interlock && (range->changes || range->has_lost_pages))
-        range->interlock->staged_only[range->handle / 64] |= bit;
-    else if (range->interlock)
-        range->interlock->staged_only[range->handle / 64] &= ~bit;
+static void publish(struct tracked_range *range)
+{
+    set_staged_only(range, range->changes || range->has_lost_pages);
 }
 
 void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
@@ -139,6 +142,7 @@ void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *inte
 void ranges_remove(struct tracked_range *range)
 {
     take_lock();
+    set_staged_only(range, false);
     if (range->serial > last_inherited_serial)
         remove_from_tree(&registered, &range->pages);
     ranges_generation++;

@@ -31,6 +31,7 @@ struct tracked_range {
     _Atomic uint64_t *lost;        /* A bit for each page. */
     struct kernel_copy_interlock *interlock; /* NULL until the region has a handle. */
     uint32_t handle;
+    bool is_staged_only; /* The range is counted in the interlock's `staged_only`. */
 };
 
 /* An engine that may make kernel copies in this process. */

@@ -29,6 +29,7 @@ int context_verbs_execute(const struct command *command)
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
         [REQUEST_CHECK_FAULT] = check_injected_call,
         [REQUEST_KERNEL_COPIES] = memory_verbs_enable_kernel_copies,
+        [REQUEST_ADD_BOUNCE] = memory_verbs_add_bounce,
         [REQUEST_SHARE] = memory_verbs_share,
         [REQUEST_UNSHARE] = memory_verbs_unshare,
         [REQUEST_ALLOC_PD] = memory_verbs_alloc_pd,

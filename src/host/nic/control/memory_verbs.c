@@ -258,6 +258,13 @@ int memory_verbs_dealloc_mw(const struct command *command)
     return 0;
 }
 
+int memory_verbs_add_bounce(const struct command *command)
+{
+    if (command->received->count != 1)
+        return -EINVAL;
+    return staging_add_large_buffer(&command->context->memory.staging, command->received->fds[0]);
+}
+
 int memory_verbs_enable_kernel_copies(const struct command *command)
 {
     struct context *context = command->context;

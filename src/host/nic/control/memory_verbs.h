@@ -16,4 +16,5 @@ int memory_verbs_attach_mr(const struct command *command);
 int memory_verbs_deregister_mr(const struct command *command);
 int memory_verbs_alloc_mw(const struct command *command);
 int memory_verbs_dealloc_mw(const struct command *command);
+int memory_verbs_add_bounce(const struct command *command);
 int memory_verbs_enable_kernel_copies(const struct command *command);

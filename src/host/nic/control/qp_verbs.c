@@ -79,6 +79,7 @@ int qp_verbs_create(const struct command *command)
 
     if (!pd || !send_cq || !receive_cq || (!srq && args->srq != NO_HANDLE) ||
         !transport_opcodes(args->type) ||
+        (args->type == IBV_QPT_UD && !context->memory.staging.large_segment) ||
         !qp_capacity_is_valid(&args->capacity, context_traits(context)))
         return -EINVAL;
 

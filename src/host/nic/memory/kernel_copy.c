@@ -59,7 +59,7 @@ bool kernel_copy_is_allowed(const struct span *span)
     uint32_t handle = span->region->handle;
 
     return span->space->kernel_copier.cause == STAGING_NONE && !interlock->is_paused &&
-           !(interlock->staged_only[handle / 64] >> handle % 64 & 1);
+           !interlock->staged_only[handle % STAGED_ONLY_SLOTS];
 }
 
 /*

@@ -1,9 +1,11 @@
 #include "host/nic/memory/space.h"
 
 #include <errno.h>
-#include <stdlib.h>
+#include <sys/mman.h>
 
 #include "abi/queues.h"
+
+#define KEYS_BYTES (KEY_BUCKETS * sizeof(struct mr *))
 
 void memory_space_init(struct memory_space *space, struct port_tenant *tenant)
 {
@@ -16,15 +18,21 @@ void memory_space_init(struct memory_space *space, struct port_tenant *tenant)
 int memory_space_open(struct memory_space *space, struct context_page *page,
                       struct descriptors *for_tenant)
 {
+    /* Unused pages must cost no memory, and calloc() would clear them if it reused a block. */
+    void *keys = mmap(NULL, KEYS_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (keys == MAP_FAILED)
+        return -ENOMEM;
     space->page = page;
-    space->keys = calloc(KEY_BUCKETS, sizeof(*space->keys));
-    return space->keys ? staging_open(&space->staging, space, for_tenant) : -ENOMEM;
+    space->keys = keys;
+    return staging_open(&space->staging, space, for_tenant);
 }
 
 void memory_space_close(struct memory_space *space)
 {
     staging_close(&space->staging);
-    free(space->keys);
+    if (space->keys)
+        munmap((void *)space->keys, KEYS_BYTES);
 }
 
 void memory_space_describe(const struct memory_space *space, struct tenant_status *row)

@@ -7,15 +7,15 @@
 #include "host/nic/memory/mr.h"
 
 #define LARGEST_COPY (128 * KIB)
+/* Two such copies fit in a pool of the small buffer, so the engine and the tenant can overlap. */
+#define LARGEST_SMALL_COPY (SMALL_BOUNCE_BYTES / 4)
 
 #define REQUESTS_PER_PUBLISH 32
 
 /* What happens when a tenant has requests outstanding and makes no progress for this long. */
-#define WAKE_THREAD_NS                                                                      \
-    (50 * MICROSECOND)               /* Its poller has stopped, so wake its context thread. \
-                                      */
-#define RELEASE_NS (2 * MILLISECOND) /* Blocked writers free their fetches. */
-#define TIMEOUT_NS (5 * SECOND)      /* Other contexts' accesses fail. */
+#define WAKE_THREAD_NS (50 * MICROSECOND) /* The context thread is woken. */
+#define RELEASE_NS (2 * MILLISECOND)      /* Blocked writers free their fetches. */
+#define TIMEOUT_NS (5 * SECOND)           /* Other contexts' accesses fail. */
 #define LONGEST_STALL_CHECK_NS (200 * MILLISECOND)
 
 static uint32_t block_of(const struct bounce_record *request)
@@ -30,12 +30,18 @@ static bool is_fetch(const struct bounce_record *request)
 
 static uint32_t offset_of(const struct bounce_record *request)
 {
-    return block_of(request) * BOUNCE_BLOCK_SIZE + request->skew;
+    uint32_t block = request->is_in_small_buffer
+                         ? is_fetch(request) * SMALL_POOL_BLOCKS + block_of(request) % POOL_BLOCKS
+                         : SMALL_BOUNCE_BLOCKS + block_of(request);
+
+    return block * BOUNCE_BLOCK_SIZE + request->skew;
 }
 
 uint8_t *staging_bytes(const struct bounce_record *request)
 {
-    return request->staging->space->page->bounce + offset_of(request);
+    const struct staging *staging = request->staging;
+
+    return bounce_at(staging->space->page, staging->large_buffer, offset_of(request));
 }
 
 struct write_list *staging_write_list(const struct bounce_record *request)
@@ -119,6 +125,13 @@ static void arm_stall_timer(struct staging *staging)
         timer_set(&engine->timers, &staging->stall_timer, deadline_ns);
 }
 
+static void ask_for_large_buffer(struct staging *staging)
+{
+    staging->has_asked_for_large_buffer = true;
+    staging->space->page->wants_large_bounce = 1;
+    staging_wake_context_thread(staging);
+}
+
 /* DMA queues get room in the order in which they began to wait. */
 static struct bounce_record *take_request(struct dma_queue *dma, struct staging *staging,
                                           int pool_index, uint32_t size, bool needed)
@@ -136,6 +149,8 @@ static struct bounce_record *take_request(struct dma_queue *dma, struct staging 
         }
         return &staging->requests[pool_index * POOL_BLOCKS + block];
     }
+    if (!staging->large_buffer && !staging->has_asked_for_large_buffer)
+        ask_for_large_buffer(staging);
     if (needed && !is_waiting) {
         list_remove(&dma->waiter_link);
         (was_woken ? list_prepend : list_append)(&pool->waiters, &dma->waiter_link);
@@ -212,7 +227,8 @@ struct bounce_record *staging_allocate(struct dma_queue *dma, const struct span 
 {
     struct staging *staging = &span->space->staging;
     uint32_t skew = span->size > SHORT_COPY_BYTES ? span->address % CACHE_LINE : 0;
-    uint32_t size = min_u64(span->size, LARGEST_COPY - skew);
+    uint32_t size =
+        min_u64(span->size, (staging->large_buffer ? LARGEST_COPY : LARGEST_SMALL_COPY) - skew);
     struct bounce_record *request = take_request(dma, staging, pool_index, skew + size, needed);
 
     if (!request) {
@@ -232,7 +248,8 @@ struct bounce_record *staging_allocate(struct dma_queue *dma, const struct span 
                                       .size = size,
                                       .mr_handle = span->region->handle,
                                       .tag = tag,
-                                      .skew = skew};
+                                      .skew = skew,
+                                      .is_in_small_buffer = !staging->large_buffer};
     list_append(pool_index == POOL_WRITES ? &dma->writes : &dma->fetches, &request->link);
     return request;
 }
@@ -418,6 +435,36 @@ void staging_abandon(struct staging *staging)
     timer_cancel(&staging->space->engine->timers, &staging->stall_timer);
 }
 
+/* Flips the bits of the blocks that the small buffer lacks. */
+static void flip_large_blocks(struct bounce_pool *pool)
+{
+    for (uint32_t block = SMALL_POOL_BLOCKS; block < POOL_BLOCKS; block++)
+        flip_blocks(pool, block, 1);
+}
+
+/* Requests that are outstanding keep their place in the small buffer. */
+static void use_large_buffer(void *argument)
+{
+    struct staging *staging = argument;
+
+    staging->large_buffer = staging->large_segment->base;
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
+        flip_large_blocks(&staging->pools[i]);
+        wake_next_waiter(&staging->pools[i]);
+    }
+}
+
+int staging_add_large_buffer(struct staging *staging, int fd)
+{
+    struct share_request range = {.size = LARGE_BOUNCE_BYTES};
+    int error =
+        staging->large_segment ? -EEXIST : segment_map(fd, &range, 0, &staging->large_segment);
+
+    if (!error)
+        engine_call(staging->space->engine, use_large_buffer, staging);
+    return error;
+}
+
 int staging_open(struct staging *staging, struct memory_space *space,
                  struct descriptors *for_tenant)
 {
@@ -425,8 +472,10 @@ int staging_open(struct staging *staging, struct memory_space *space,
 
     staging->space = space;
     staging->stall_timer.fire = check_for_stall;
-    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++)
+    for (size_t i = 0; i < ARRAY_SIZE(staging->pools); i++) {
         list_init(&staging->pools[i].waiters);
+        flip_large_blocks(&staging->pools[i]);
+    }
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends))
         return -errno;
     shutdown(ends[1], SHUT_RD);
@@ -439,4 +488,5 @@ void staging_close(struct staging *staging)
 {
     if (staging->context_thread_fd >= 0)
         close(staging->context_thread_fd);
+    segment_unmap(staging->large_segment);
 }

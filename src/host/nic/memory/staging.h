@@ -1,6 +1,6 @@
 /*
  * The staged path, by which the engine reaches memory that it has not mapped. The engine asks the
- * tenant's library to copy between that memory and a bounce buffer in the shared context page, and
+ * tenant's library to copy between that memory and a shared bounce buffer (abi/pages.h), and
  * does not wait. dma.h chooses when to use this path, and explains the ordering. A bounce request
  * goes through these steps:
  *
@@ -17,7 +17,8 @@
  * therefore escalates: it wakes the context thread, then drops the fetches that are held for writes
  * to the stalled tenant, and finally fails other contexts' accesses.
  *
- * A session thread opens and closes the state. Only the engine's thread calls the other functions.
+ * A session thread opens and closes the state, and adds the large buffer. Only the engine's thread
+ * calls the other functions.
  */
 #pragma once
 
@@ -26,6 +27,7 @@
 
 struct memory_space;
 struct mr;
+struct segment;
 
 /* A range of one tenant's memory that is either all mapped or all unmapped. */
 struct span {
@@ -85,9 +87,11 @@ struct bounce_record {
     /* For a list of WRITEs, how many it holds. The WRITEs have consecutive tags. */
     uint8_t write_count;
     bool is_done;
+    bool is_in_small_buffer;
 };
 
 #define POOL_BLOCKS (BOUNCE_BLOCKS / 2)
+#define SMALL_POOL_BLOCKS (SMALL_BOUNCE_BLOCKS / 2)
 
 enum {
     POOL_WRITES,
@@ -99,8 +103,9 @@ enum {
  * and leave no room to write the fetched bytes.
  */
 struct bounce_pool {
-    uint64_t taken[POOL_BLOCKS / 64]; /* A bit for each block. */
-    struct list waiters;              /* DMA queues that wait for room, in FIFO order. */
+    /* A bit for each block. Without the large buffer, all but SMALL_POOL_BLOCKS count as taken. */
+    uint64_t taken[POOL_BLOCKS / 64];
+    struct list waiters; /* DMA queues that wait for room, in FIFO order. */
 };
 
 struct staging {
@@ -109,7 +114,10 @@ struct staging {
     uint32_t posted, reaped;
     uint64_t progress_ns; /* While requests are outstanding, when the tenant last made progress. */
     struct timer stall_timer;
-    int context_thread_fd; /* A socket that wakes the tenant's context thread. */
+    int context_thread_fd;         /* A socket that wakes the tenant's context thread. */
+    struct segment *large_segment; /* Only the session's thread uses this member. */
+    uint8_t *large_buffer;         /* NULL until the tenant adds the large buffer. */
+    bool has_asked_for_large_buffer;
     struct bounce_pool pools[2];
     /* The first block of the request in each slot of the ring. */
     uint16_t block_by_sequence[BOUNCE_BLOCKS];
@@ -121,6 +129,12 @@ struct staging {
 int staging_open(struct staging *staging, struct memory_space *space,
                  struct descriptors *for_tenant);
 void staging_close(struct staging *staging);
+
+/*
+ * Maps the large bounce buffer from `fd`, and has the engine use that buffer for later requests.
+ * Returns 0 or a negative errno.
+ */
+int staging_add_large_buffer(struct staging *staging, int fd);
 
 /*
  * Publishes the requests that have been held back to form a batch. Call this before the engine
@@ -150,8 +164,9 @@ bool staging_has_room(const struct staging *staging, uint32_t writes);
 bool staging_has_timed_out(const struct staging *staging);
 
 /*
- * Writes an unmapped span of at most one block, outside any DMA queue. staging_has_room() must be
- * true. Nothing waits for the write, and only the tenant that is written to learns of a failure.
+ * Writes an unmapped span of at most one block, outside any DMA queue. The context must have the
+ * large buffer, and staging_has_room() must be true. Nothing waits for the write, and only the
+ * tenant that is written to learns of a failure.
  */
 void staging_post_write(const struct span *to, const uint8_t *data, uint32_t qp_handle);
 

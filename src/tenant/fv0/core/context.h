@@ -32,6 +32,9 @@ struct staging_state {
     _Atomic uint32_t done_seq;  /* The sequence number of the next bounce request to execute. */
     struct spinlock lock;       /* Held while bounce requests are executed. */
     struct table failed_writes; /* Each QP's struct failed_write, by the QP's handle. */
+    /* The large bounce buffer and its memfd. The buffer is NULL until bounce.h adds it. */
+    uint8_t *_Atomic large_buffer;
+    int large_fd;
 };
 
 /* See fv0/provider/context_thread.h. */

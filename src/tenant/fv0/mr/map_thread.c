@@ -1,6 +1,7 @@
 #include "tenant/fv0/mr/map_thread.h"
 
 #include "tenant/common/process.h"
+#include "tenant/fv0/core/bounce.h"
 #include "tenant/fv0/mr/mr_map.h"
 #include "tenant/memory/threads.h"
 
@@ -11,7 +12,17 @@ static bool has_reports(const struct soft_context *context)
 
 bool map_thread_is_needed(const struct soft_context *context)
 {
-    return has_reports(context) && !context->map_thread.is_running;
+    return (has_reports(context) || context->page->wants_large_bounce) &&
+           !context->map_thread.is_running;
+}
+
+/* After a failure the context goes on with the small buffer, which is only slower. */
+static void add_bounce_buffer(struct soft_context *context)
+{
+    context->page->wants_large_bounce = 0;
+    process_lock();
+    bounce_add_large(context);
+    process_unlock();
 }
 
 /* A report may name a region that has gone, or a reused handle. At worst that wastes one move. */
@@ -38,8 +49,14 @@ static void *run(void *argument)
     struct soft_context *context = argument;
 
     threads_enter();
-    while (has_reports(context) && !context->thread.is_stopping)
-        handle_report(context);
+    while (!context->thread.is_stopping) {
+        if (context->page->wants_large_bounce)
+            add_bounce_buffer(context);
+        else if (has_reports(context))
+            handle_report(context);
+        else
+            break;
+    }
     threads_leave();
     context->map_thread.is_running = false;
     return NULL;
@@ -61,6 +78,7 @@ void map_thread_start(struct soft_context *context)
     map_thread->is_joinable = threads_start(&map_thread->id, run, context) == 0;
     if (!map_thread->is_joinable) {
         map_thread->next_report = context->page->busy_regions_posted;
+        context->page->wants_large_bounce = 0;
         map_thread->is_running = false;
     }
 }

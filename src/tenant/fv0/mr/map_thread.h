@@ -1,6 +1,7 @@
 /*
- * The map thread maps the regions that the engine reports as busy. A move can take seconds, and
- * would stall the staged path if the context thread made it.
+ * The map thread maps the regions that the engine reports as busy, and adds the large bounce buffer
+ * when the engine asks for it. Both need process_lock(), and a move can take seconds. Either would
+ * stall the staged path if the context thread did it.
  *
  * The context thread starts a map thread when reports are waiting, and the map thread exits when
  * none is left. It handles each report under process_lock().

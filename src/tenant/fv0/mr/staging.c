@@ -29,7 +29,7 @@ static struct bounce_request *request_at(const struct soft_context *context, uin
 
 static uint8_t *bounce_of(const struct soft_context *context, const struct bounce_request *request)
 {
-    return context->page->bounce + request->offset;
+    return bounce_at(context->page, context->staging.large_buffer, request->offset);
 }
 
 /*
@@ -50,8 +50,15 @@ static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec 
 static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
                         const struct iovec *pieces, uint32_t count)
 {
-    long size = syscall(SYS_preadv, (long)context->page_fd, pieces, (long)count,
-                        from - (const uint8_t *)context->page, 0L);
+    uintptr_t offset = (uintptr_t)from - (uintptr_t)context->page;
+    long fd = context->page_fd;
+
+    if (offset >= sizeof(*context->page)) {
+        offset = from - context->staging.large_buffer;
+        fd = context->staging.large_fd;
+    }
+
+    long size = syscall(SYS_preadv, fd, pieces, (long)count, offset, 0L);
 
     return size < 0 ? 0 : size;
 }

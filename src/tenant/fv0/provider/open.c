@@ -12,6 +12,7 @@
 #include "tenant/common/bind_mw.h"
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
+#include "tenant/fv0/core/bounce.h"
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/mr/backing.h"
 #include "tenant/fv0/mr/mr_map.h"
@@ -64,6 +65,7 @@ static void detach_from_parent(struct soft_context *context)
     list_init(&context->engine_link.link);
     close_own_fds(context);
     shared_memory_disown(context->page, sizeof(*context->page));
+    bounce_drop_large(context);
     arena_after_fork(&context->arena);
 }
 
@@ -98,6 +100,7 @@ static void free_context(struct soft_context *context)
         munmap(context->page, sizeof(*context->page));
     if (context->engine)
         munmap((void *)context->engine, sizeof(*context->engine));
+    bounce_drop_large(context);
     arena_destroy(&context->arena);
     table_destroy(&context->staging.failed_writes);
     free_table(&context->qps, qp_free);

@@ -6,6 +6,7 @@
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/common/wr_builder.h"
+#include "tenant/fv0/core/bounce.h"
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/queues/ah.h"
 #include "tenant/fv0/queues/wr_ex.h"
@@ -29,8 +30,12 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
 {
     struct soft_context *context = qp->context;
     struct ibv_qp *verbs = &qp->verbs;
-    int error = arena_allocate(context, qp_memory_size(verbs->qp_type, &qp->capacity), &qp->block);
+    /* A datagram that finds the bounce buffer full is dropped, so UD cannot start with the small
+     * one. */
+    int error = verbs->qp_type == IBV_QPT_UD ? bounce_add_large(context) : 0;
 
+    if (!error)
+        error = arena_allocate(context, qp_memory_size(verbs->qp_type, &qp->capacity), &qp->block);
     if (error)
         return error;
 
