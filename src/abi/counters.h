@@ -57,8 +57,8 @@
     X(copy_ns, "Turns that mostly moved payload")                                 \
     X(request_ns, "Turns that mostly handled requests, packets and system calls") \
     X(receive_ns, "Reading packets from the network")                             \
-    X(timer_ns, "Timers: retries, maximum rates and the governor")                \
-    X(control_ns, "Control verbs, and reports such as this one")
+    X(timer_ns, "Timers: retries and maximum rates")                              \
+    X(control_ns, "Control verbs and commands")
 
 struct tenant_counters {
 #define X(name, help) uint64_t name;

@@ -92,6 +92,20 @@ static inline void copy_once(void *to, const void *from, size_t size)
     __asm__ volatile("" ::: "memory");
 }
 
+/*
+ * Copies 64-bit words that another thread is changing, in order of address. memcpy() could tear a
+ * word. A word that was read later is at least as new as the words before it.
+ */
+static inline void load_words(void *to, const void *from, size_t size)
+{
+    for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
+        uint64_t word =
+            __atomic_load_n((const uint64_t *)((const char *)from + done), __ATOMIC_ACQUIRE);
+
+        memcpy((char *)to + done, &word, sizeof(word));
+    }
+}
+
 /* The size of the UTF-8 byte order mark at the start of `text`, or zero if there is none. */
 static inline size_t byte_order_mark_size(const char *text, size_t size)
 {

@@ -7,9 +7,8 @@
  *   window.c, preempt.c  turn the fractions into policies; a port uses one of the two
  *   caps.c               adds the maximum rates
  *
- * The governor does no I/O, reads no clock, never allocates and takes no lock. The daemon runs it
- * on the engine's thread. The caller owns all the structs, and fills in the fields marked as
- * inputs.
+ * The governor does no I/O, reads no clock, never allocates and takes no lock. The caller owns all
+ * the structs, and fills in the fields marked as inputs.
  */
 #pragma once
 

@@ -8,22 +8,17 @@
 #define LINGER_NS (3 * SECOND)
 #define MAX_GIDS 256
 
-struct port_scan {
-    const struct ports *ports;
-    struct sensitive_ports *sensitive_ports;
-};
-
-static void scan_ports(void *argument)
+static void scan_ports(struct sensitive_ports *sensitive_ports, struct ports *ports)
 {
-    const struct port_scan *scan = argument;
-
-    for (uint32_t i = scan->ports->nic->port_count; i < scan->ports->count; i++) {
-        const struct gated_port *port = &scan->ports->all[i];
+    pthread_mutex_lock(&ports->governors.lock);
+    for (uint32_t i = ports->nic->port_count; i < ports->count; i++) {
+        const struct governor *governor = &ports->all[i].governor;
 
         /* The census counts a remote neighbour as one sensitive tenant, which is not announced. */
-        if (port->governor.tenant_counts.sensitive > port->governor.has_remote_neighbour)
-            scan->sensitive_ports->until_ns[i] = clock_now_ns() + LINGER_NS;
+        if (governor->tenant_counts.sensitive > governor->has_remote_neighbour)
+            sensitive_ports->until_ns[i] = clock_now_ns() + LINGER_NS;
     }
+    pthread_mutex_unlock(&ports->governors.lock);
 }
 
 static json_t *read_gids(const struct port_status *description)
@@ -47,8 +42,7 @@ json_t *sensitive_ports_announce(struct sensitive_ports *sensitive_ports, struct
 {
     json_t *all = json_array();
 
-    if (ports->count > ports->nic->port_count)
-        engine_call(ports->nic->engine, scan_ports, &(struct port_scan){ports, sensitive_ports});
+    scan_ports(sensitive_ports, ports);
     for (uint32_t i = 0; i < ports->count; i++) {
         if (clock_now_ns() >= sensitive_ports->until_ns[i]) {
             json_decref(sensitive_ports->gids[i]);
@@ -70,21 +64,9 @@ void sensitive_ports_clear(struct sensitive_ports *sensitive_ports)
         json_decref(sensitive_ports->gids[i]);
 }
 
-struct remote_gids_update {
-    struct ports *ports;
-    struct gid_filter sensitive;
-};
-
-static void store_remote_gids(void *argument)
-{
-    const struct remote_gids_update *update = argument;
-
-    update->ports->sensitive_peers = update->sensitive;
-}
-
 void sensitive_ports_set_remote(struct ports *ports, const json_t *announcements)
 {
-    struct remote_gids_update update = {.ports = ports};
+    struct gid_filter sensitive = {0};
     json_t *announcement, *text;
     size_t i, j;
 
@@ -93,8 +75,10 @@ void sensitive_ports_set_remote(struct ports *ports, const json_t *announcements
             union ibv_gid gid;
 
             if (json_is_string(text) && ip_parse(json_string_value(text), &gid))
-                gid_filter_add(&update.sensitive, &gid);
+                gid_filter_add(&sensitive, &gid);
         }
     }
-    engine_call(ports->nic->engine, store_remote_gids, &update);
+    pthread_mutex_lock(&ports->governors.lock);
+    ports->sensitive_peers = sensitive;
+    pthread_mutex_unlock(&ports->governors.lock);
 }

@@ -100,7 +100,8 @@ static int run_with_engine(struct daemon *daemon, int listener, const sigset_t *
     struct cm_agent *agent;
     int error = nic_start(daemon->nic, daemon->settings->engine_cpu);
 
-    if (error || (error = cm_manager_init(&daemon->cm, daemon->nic)))
+    if (error || (error = governor_thread_start(&daemon->ports.governors)) ||
+        (error = cm_manager_init(&daemon->cm, daemon->nic)))
         return cannot_serve(error, reason);
     error = cm_agent_start(&agent, &daemon->cm, daemon->nic);
     error =
@@ -141,6 +142,7 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
         error = sysfs_tree_create(&listener->folder, devices, settings->device_count, reason);
     if (!error)
         error = run_with_engine(&daemon, listener->fd, caught, reason);
+    governor_thread_stop(&daemon.ports.governors);
     policy_stop(&daemon.policy);
     nic_destroy(nic);
     return error;

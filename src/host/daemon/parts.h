@@ -10,8 +10,9 @@
  *     4. policy.lock             one change of policy, including writing the state file
  *     5. registry.lock           accounts, tenants, overrides and the rulebook
  *     6. host_usage.lock         what accounts use
+ *     7. ports.governors.lock    the governors, and the gates that they govern
  *
- * The rdma_cm manager's lock is never held together with any of those six. The NIC's overlay lock
+ * The rdma_cm manager's lock is never held together with any of those seven. The NIC's overlay lock
  * may be taken under the manager's lock, and under locks 1 to 3. Every other lock in the parts
  * below is a leaf.
  *

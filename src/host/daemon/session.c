@@ -232,28 +232,23 @@ static int open_cm(struct session *session, const struct command *command)
     return error;
 }
 
-static void run_epoch(void *port)
-{
-    gated_port_run_epoch(port);
-}
-
 static int request_epoch(const struct session *session)
 {
     if (!session->gate_page)
         return -EINVAL;
-    engine_call(session->daemon->nic->engine, run_epoch, session->gate.tenant->port);
+    pthread_mutex_lock(&session->daemon->ports.governors.lock);
+    gated_port_run_epoch(session->gate.tenant->port);
+    pthread_mutex_unlock(&session->daemon->ports.governors.lock);
     return 0;
-}
-
-static void unlink_gate(void *gate)
-{
-    governed_gate_remove(gate);
 }
 
 static void close_gate(struct session *session)
 {
-    if (session->gate_page)
-        engine_call(session->daemon->nic->engine, unlink_gate, &session->gate);
+    if (!session->gate_page)
+        return;
+    pthread_mutex_lock(&session->daemon->ports.governors.lock);
+    governed_gate_remove(&session->gate);
+    pthread_mutex_unlock(&session->daemon->ports.governors.lock);
     segment_unmap(session->gate_page);
 }
 
@@ -478,7 +473,7 @@ static int serve_request(struct session *session)
     if (error && error != -EMFILE)
         return error;
 
-    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t start_ns = clock_read_ns(CLOCK_THREAD_CPUTIME_ID), engine_ns = engine_called_ns();
     memset(&reply, 0, sizeof(reply));
     if (has_unread_descriptors(session) ||
         (session->uses_gate_protocol && !is_gate_request(request.type)))
@@ -494,7 +489,8 @@ static int serve_request(struct session *session)
     descriptors_close(&received);
     if (is_budgeted)
         session_usage_spend_budget(&session->usage,
-                                   clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns);
+                                   clock_read_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns,
+                                   engine_called_ns() - engine_ns);
     return error;
 }
 

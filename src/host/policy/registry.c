@@ -218,7 +218,7 @@ static struct tenant *create_tenant(struct registry *registry, const struct call
 struct registry_call {
     struct registry *registry;
     struct tenant *tenant;
-    const char *account; /* With no `tenant`, selects this account's tenants, or with NULL all. */
+    const char *account; /* Selects this account's tenants, or with NULL all tenants. */
 };
 
 static void configure_gates(const struct tenant *tenant, struct gated_tenant *gated)
@@ -239,44 +239,68 @@ static bool account_matches(const struct account *account, const char *name)
     return !name || strcmp(account->name, name) == 0;
 }
 
-static void push_terms_to_ports(void *argument)
+static void set_terms_on_nic(void *argument)
 {
     const struct registry_call *call = argument;
-    struct registry *registry = call->registry;
-    struct nic *nic = registry->nic;
+    struct tenant *tenant = call->tenant;
+    struct nic *nic = call->registry->nic;
+
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        port_account_set_terms(&tenant->account->ports[i], &nic->ports[i], &tenant->account->terms);
+        port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
+    }
+}
+
+static void set_all_terms_on_nic(void *argument)
+{
+    const struct registry_call *call = argument;
+
+    list_for_each (tenant, &call->registry->tenants, struct tenant, link) {
+        if (account_matches(tenant->account, call->account))
+            set_terms_on_nic(&(struct registry_call){.registry = call->registry, .tenant = tenant});
+    }
+}
+
+/* Returns a bit for each port whose governor has been given the tenant's terms. */
+static uint64_t set_terms_on_governors(struct ports *ports, struct tenant *tenant)
+{
     uint64_t gated_ports = 0;
 
-    list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (call->tenant ? tenant != call->tenant
-                         : !account_matches(tenant->account, call->account))
-            continue;
-        for (uint32_t i = 0; i < nic->port_count; i++) {
-            port_account_set_terms(&tenant->account->ports[i], &nic->ports[i],
-                                   &tenant->account->terms);
-            port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
-        }
-        for (uint32_t i = 0; i < registry->ports->count; i++) {
-            if (tenant->gated[i]) {
-                configure_gates(tenant, tenant->gated[i]);
-                gated_ports |= UINT64_C(1) << i;
-            }
+    pthread_mutex_lock(&ports->governors.lock);
+    for (uint32_t i = 0; i < ports->count; i++) {
+        if (tenant->gated[i]) {
+            configure_gates(tenant, tenant->gated[i]);
+            gated_ports |= UINT64_C(1) << i;
         }
     }
+    pthread_mutex_unlock(&ports->governors.lock);
+    return gated_ports;
+}
+
+static void run_epochs(struct ports *ports, uint64_t gated_ports)
+{
+    pthread_mutex_lock(&ports->governors.lock);
     for (; gated_ports; gated_ports &= gated_ports - 1)
-        gated_port_run_epoch(&registry->ports->all[__builtin_ctzll(gated_ports)]);
+        gated_port_run_epoch(&ports->all[__builtin_ctzll(gated_ports)]);
+    pthread_mutex_unlock(&ports->governors.lock);
 }
 
 void registry_apply_terms(struct registry *registry, const char *name)
 {
+    uint64_t gated_ports = 0;
+
     list_for_each (account, &registry->accounts, struct account, link) {
         if (account_matches(account, name))
             update_account_terms(registry, account);
     }
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (account_matches(tenant->account, name))
+        if (account_matches(tenant->account, name)) {
             update_tenant_terms(registry, tenant);
+            gated_ports |= set_terms_on_governors(registry->ports, tenant);
+        }
     }
-    engine_call(registry->nic->engine, push_terms_to_ports,
+    run_epochs(registry->ports, gated_ports);
+    engine_call(registry->nic->engine, set_all_terms_on_nic,
                 &(struct registry_call){.registry = registry, .account = name});
 }
 
@@ -290,9 +314,11 @@ static void apply_spec(struct registry *registry, struct tenant *tenant,
     if (starts_run)
         tenant->spec_is_newer |= from_spec.given;
     if (update_tenant_terms(registry, tenant) || tenant->members == 1 ||
-        memcmp(&before, &tenant->chunking, sizeof(before)) != 0)
-        engine_call(registry->nic->engine, push_terms_to_ports,
+        memcmp(&before, &tenant->chunking, sizeof(before)) != 0) {
+        run_epochs(registry->ports, set_terms_on_governors(registry->ports, tenant));
+        engine_call(registry->nic->engine, set_terms_on_nic,
                     &(struct registry_call){.registry = registry, .tenant = tenant});
+    }
 }
 
 static void revoke_captures(void *argument)
@@ -324,50 +350,43 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
     return tenant;
 }
 
-static void describe_on_engine(struct port_tenant *tenant, struct tenant_status *row)
+void registry_count(const struct registry *registry, struct tenant *tenant, uint32_t port,
+                    uint64_t now_ns, struct tenant_status *row, struct tenant_counters *total)
 {
-    port_tenant_count_held(tenant);
-    row->class = classifier_class(&tenant->classifier, tenant->port->engine->now_ns);
-    row->contexts = tenant->objects.contexts;
-    row->qps = tenant->objects.qps;
-    row->cqs = tenant->objects.cqs;
-    row->mrs = tenant->objects.mrs;
-    row->registered_bytes = tenant->objects.registered_bytes;
-    row->moved_bytes = tenant->objects.moved_bytes;
-    row->counters = tenant->counters;
-    row->latencies = tenant->latencies;
-    list_for_each (context, &tenant->contexts, struct context, tenant_link) {
-        latencies_add(&row->latencies, &context->page->latencies);
-        memory_space_describe(&context->memory, row);
+    bool is_software = port < registry->nic->port_count;
+
+    row->port = port;
+    if (is_software) {
+        struct port_tenant *on_port = &tenant->ports[port];
+        struct classifier classifier;
+
+        load_words(&classifier, &on_port->classifier, sizeof(classifier));
+        row->class = classifier_class(&classifier, now_ns);
+        row->qps = on_port->objects.qps;
+        row->counters = port_tenant_read_counters(on_port, now_ns);
+        counters_add(total, &row->counters);
     }
+    if (tenant->gated[port])
+        gated_tenant_count(tenant->gated[port], now_ns, row);
+    if (!is_software)
+        counters_add(total, &row->counters);
 }
 
-void registry_describe(const struct registry *registry, struct tenant *tenant,
-                       struct tenant_status *row, struct tenant_counters *total)
+static void leave_ports(struct registry *registry, struct tenant *tenant)
 {
-    bool is_software = row->port < registry->nic->port_count;
-
-    if (is_software)
-        describe_on_engine(&tenant->ports[row->port], row);
-    if (tenant->gated[row->port])
-        gated_tenant_describe(tenant->gated[row->port], registry->nic->engine->now_ns, row);
-    counters_add(total, is_software ? &tenant->ports[row->port].counters : &row->counters);
-}
-
-static void leave_ports(void *argument)
-{
-    const struct registry_call *call = argument;
-    struct tenant *tenant = call->tenant;
-
     tenant->account->used_ports |= tenant->used_ports;
+    pthread_mutex_lock(&registry->ports->governors.lock);
     for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
-        struct tenant_status row = {.port = __builtin_ctzll(ports)};
+        uint32_t port = __builtin_ctzll(ports);
+        struct tenant_status row = {0};
 
-        registry_describe(call->registry, tenant, &row, &call->registry->ended_tenants[row.port]);
-        counters_add(&tenant->account->ended_tenants[row.port], &row.counters);
-        if (tenant->gated[row.port])
-            gated_tenant_remove(tenant->gated[row.port]);
+        registry_count(registry, tenant, port, clock_now_ns(), &row,
+                       &registry->ended_tenants[port]);
+        counters_add(&tenant->account->ended_tenants[port], &row.counters);
+        if (tenant->gated[port])
+            gated_tenant_remove(tenant->gated[port]);
     }
+    pthread_mutex_unlock(&registry->ports->governors.lock);
 }
 
 void registry_leave(struct registry *registry, struct tenant *tenant)
@@ -376,9 +395,7 @@ void registry_leave(struct registry *registry, struct tenant *tenant)
         return;
     pthread_mutex_lock(&registry->lock);
     if (--tenant->members == 0) {
-        if (tenant->used_ports)
-            engine_call(registry->nic->engine, leave_ports,
-                        &(struct registry_call){.registry = registry, .tenant = tenant});
+        leave_ports(registry, tenant);
         for (uint32_t i = 0; i < LIMIT_PORTS; i++)
             free(tenant->gated[i]);
         list_remove(&tenant->link);
@@ -395,51 +412,35 @@ void registry_mark_port_used(struct registry *registry, struct tenant *tenant, u
     pthread_mutex_unlock(&registry->lock);
 }
 
-struct gate_attachment {
-    const struct registry *registry;
-    struct tenant *tenant;
-    uint32_t port;
-    struct governed_gate *gate;
-    struct gate_page *page;
-    pid_t pid;
-    struct gated_tenant *first; /* Uninitialised memory for a tenant that is new on the port. */
-};
-
-static void link_gate(void *argument)
+/* The caller holds the registry's lock and the governors' lock. Returns 0 or -ENOMEM. */
+static int add_gated_tenant(struct registry *registry, struct tenant *tenant, uint32_t port)
 {
-    const struct gate_attachment *call = argument;
-    struct tenant *tenant = call->tenant;
-    uint32_t port = call->port;
+    struct gated_tenant *gated = malloc(sizeof(*gated));
 
-    if (call->first) {
-        gated_tenant_add(call->first, &call->registry->ports->all[port]);
-        if (port < call->registry->nic->port_count)
-            call->first->ungated_requests = tenant->ports[port].counters.requests;
-    }
-    governed_gate_add(call->gate, tenant->gated[port], call->page, call->pid);
-    configure_gates(tenant, tenant->gated[port]);
-    gated_port_run_epoch(tenant->gated[port]->port);
+    if (!gated)
+        return -ENOMEM;
+    gated_tenant_add(gated, &registry->ports->all[port]);
+    if (port < registry->nic->port_count)
+        gated->ungated_requests =
+            port_tenant_read_counters(&tenant->ports[port], clock_now_ns()).requests;
+    tenant->gated[port] = gated;
+    tenant->used_ports |= UINT64_C(1) << port;
+    return 0;
 }
 
 int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t port,
                       struct governed_gate *gate, struct gate_page *page, pid_t pid)
 {
-    struct gate_attachment call = {.registry = registry,
-                                   .tenant = tenant,
-                                   .port = port,
-                                   .gate = gate,
-                                   .page = page,
-                                   .pid = pid};
-
     pthread_mutex_lock(&registry->lock);
-    if (!tenant->gated[port])
-        tenant->gated[port] = call.first = malloc(sizeof(*call.first));
+    pthread_mutex_lock(&registry->ports->governors.lock);
 
-    int error = tenant->gated[port] ? 0 : -ENOMEM;
+    int error = tenant->gated[port] ? 0 : add_gated_tenant(registry, tenant, port);
     if (!error) {
-        tenant->used_ports |= UINT64_C(1) << port;
-        engine_call(registry->nic->engine, link_gate, &call);
+        governed_gate_add(gate, tenant->gated[port], page, pid);
+        configure_gates(tenant, tenant->gated[port]);
+        gated_port_run_epoch(tenant->gated[port]->port);
     }
+    pthread_mutex_unlock(&registry->ports->governors.lock);
     pthread_mutex_unlock(&registry->lock);
     return error;
 }

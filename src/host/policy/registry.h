@@ -19,7 +19,7 @@
  *     4. an operator's override, which can lower a maximum rate from 1 or 2 but not raise it.
  *
  * For a tenant in a container, the owner's override counts as part of step 4. The results are
- * pushed to the NIC's ports and to the governors in a call on the engine's thread.
+ * passed to the NIC's ports and to the governors.
  *
  * Any thread but the engine's may call these functions. A function takes `registry.lock` itself
  * unless its comment says otherwise.
@@ -39,8 +39,9 @@ struct registry {
     struct host_usage *host_usage;
 
     /*
-     * Protects the members below, and the accounts and tenants. The exceptions are their `ports`
-     * and what `gated` points to, which belong to the engine's thread.
+     * Protects the members below, and the accounts and tenants. The exceptions are their `ports`,
+     * which belong to the engine's thread, and what `gated` points to, which has the governors'
+     * lock.
      */
     pthread_mutex_t lock;
     struct settings *settings; /* Only the rulebook and the devices' `qos` ever change. */
@@ -154,13 +155,6 @@ struct tenant *registry_join(struct registry *registry, const struct caller *cal
  */
 void registry_leave(struct registry *registry, struct tenant *tenant);
 
-/*
- * Fills in what the engine and the gates know of the tenant on `row->port`, and adds the tenant's
- * counters to that port's `total`. Runs in engine_call(), while the waiting thread holds the lock.
- */
-void registry_describe(const struct registry *registry, struct tenant *tenant,
-                       struct tenant_status *row, struct tenant_counters *total);
-
 /* Records that the tenant has opened a software port. */
 void registry_mark_port_used(struct registry *registry, struct tenant *tenant, uint32_t port);
 
@@ -177,6 +171,13 @@ struct tenant *registry_find(const struct registry *registry, const char *accoun
 /* The tenant that the caller would join under that name or run. NULL if there is none. */
 struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
                                  const char *name, uint64_t run_id);
+
+/*
+ * Fills in the tenant's counters, class and number of QPs on `port`, and adds the counters to that
+ * port's `total`. The caller also holds the governors' lock.
+ */
+void registry_count(const struct registry *registry, struct tenant *tenant, uint32_t port,
+                    uint64_t now_ns, struct tenant_status *row, struct tenant_counters *total);
 
 struct subject registry_subject_of(const struct tenant *tenant);
 

@@ -1,23 +1,15 @@
 #include "host/ports/gated_port.h"
 
 #include <assert.h>
+#include <stdatomic.h>
 
 static_assert(offsetof(struct gate_policy, epoch) == 0, "publish() stores it last");
 static_assert(offsetof(struct gate_report, epoch) == 0, "copy_report() loads it first");
 
-/*
- * The gate writes its report concurrently, so load whole words: memcpy() could tear a counter. The
- * epoch is loaded first, so the other fields are at least as new as that epoch.
- */
+/* The epoch is loaded first, so the other fields are at least as new as that epoch. */
 static void copy_report(struct gate_report *copy, const struct gate_page *page)
 {
-    const _Atomic uint64_t *words = (const _Atomic uint64_t *)&page->report;
-
-    for (size_t i = 0; i < sizeof(*copy) / sizeof(*words); i++) {
-        uint64_t word = atomic_load_explicit(&words[i], memory_order_acquire);
-
-        memcpy((char *)copy + i * sizeof(word), &word, sizeof(word));
-    }
+    load_words(copy, &page->report, sizeof(*copy));
 }
 
 /*
@@ -34,7 +26,6 @@ static void publish(void *shared, const void *value, size_t size)
 
 void gated_port_run_epoch(struct gated_port *port)
 {
-    struct engine *engine = port->engine;
     uint64_t now_ns = clock_now_ns();
 
     port->governor.has_remote_neighbour = false;
@@ -53,10 +44,7 @@ void gated_port_run_epoch(struct gated_port *port)
     uint64_t next_ns = governor_run(&port->governor, now_ns);
     list_for_each (gate, &port->gates, struct governed_gate, port_link)
         publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
-    if (next_ns == NEVER)
-        timer_cancel(&engine->deferrable_timers, &port->next_epoch);
-    else
-        timer_set(&engine->deferrable_timers, &port->next_epoch, next_ns);
+    governor_thread_schedule(port->thread, &port->next_epoch, next_ns);
 }
 
 static void start_epoch(struct timer *timer)
@@ -64,7 +52,7 @@ static void start_epoch(struct timer *timer)
     gated_port_run_epoch(container_of(timer, struct gated_port, next_epoch));
 }
 
-void gated_port_init(struct gated_port *port, struct engine *engine,
+void gated_port_init(struct gated_port *port, struct governor_thread *thread,
                      const struct port_status *description, struct governor_settings settings,
                      const struct gid_filter *sensitive_peers)
 {
@@ -76,7 +64,7 @@ void gated_port_init(struct gated_port *port, struct engine *engine,
     };
 
     *port = (struct gated_port){.description = *description,
-                                .engine = engine,
+                                .thread = thread,
                                 .sensitive_peers = sensitive_peers,
                                 .next_epoch.fire = start_epoch};
     settings.shaping = shapings[description->isolation];
@@ -121,8 +109,8 @@ static uint64_t count_gate(const struct governed_gate *gate, struct tenant_count
     return report.live_qps;
 }
 
-void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
-                           struct tenant_status *row)
+void gated_tenant_count(const struct gated_tenant *tenant, uint64_t now_ns,
+                        struct tenant_status *row)
 {
     struct tenant_counters sum = tenant->closed_gates;
 
@@ -131,11 +119,8 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
      * each chunk and WAIT as a request.
      */
     row->qps = 0;
-    row->latencies = tenant->latencies;
-    list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link) {
+    list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link)
         row->qps += count_gate(gate, &sum);
-        latencies_add(&row->latencies, &gate->page->latencies);
-    }
     row->class = classifier_class(&tenant->governed.classifier, now_ns);
     if (tenant->port->description.is_real) {
         row->counters = sum;
@@ -147,6 +132,13 @@ void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
     row->counters.paused_qps = sum.paused_qps;
     row->counters.held_ns = sum.held_ns;
     row->counters.capped_ns = 0;
+}
+
+void gated_tenant_read_latencies(const struct gated_tenant *tenant, struct latencies *latencies)
+{
+    *latencies = tenant->latencies;
+    list_for_each (gate, &tenant->gates, struct governed_gate, tenant_link)
+        latencies_add(latencies, &gate->page->latencies);
 }
 
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms)

@@ -2,18 +2,20 @@
  * Connects the gates on one port to that port's governor. In each epoch it copies every gate's
  * report from the gate's shared page, runs the governor, and writes the resulting policies back.
  *
- * Except for gated_port_init(), only the engine's thread calls these functions, so the state has no
- * lock. Epochs run on one of the engine's timers.
+ * Except for gated_port_init(), the caller of each function holds the governor thread's lock.
  */
 #pragma once
 
+#include <sys/types.h>
+
 #include "abi/gate_page.h"
+#include "abi/protocol.h"
 #include "governor/governor.h"
-#include "host/nic/engine/engine.h"
+#include "host/ports/governor_thread.h"
 
 struct gated_port {
     struct port_status description; /* Never changes. */
-    struct engine *engine;
+    struct governor_thread *thread;
     struct governor governor;
     const struct gid_filter *sensitive_peers; /* See `struct ports`. */
     struct timer next_epoch;
@@ -43,7 +45,7 @@ struct governed_gate {
 };
 
 /* Any thread may call this. The port's isolation mode replaces `settings.shaping`. */
-void gated_port_init(struct gated_port *port, struct engine *engine,
+void gated_port_init(struct gated_port *port, struct governor_thread *thread,
                      const struct port_status *description, struct governor_settings settings,
                      const struct gid_filter *sensitive_peers);
 
@@ -56,11 +58,13 @@ void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port);
 void gated_tenant_remove(struct gated_tenant *tenant);
 
 /*
- * Adds the gates' view of the tenant to a status row. On a software port, the row must already have
- * the engine's view.
+ * Puts the gates' counters, class and number of QPs into a status row. On a software port, the row
+ * must already have the engine's counters.
  */
-void gated_tenant_describe(const struct gated_tenant *tenant, uint64_t now_ns,
-                           struct tenant_status *row);
+void gated_tenant_count(const struct gated_tenant *tenant, uint64_t now_ns,
+                        struct tenant_status *row);
+
+void gated_tenant_read_latencies(const struct gated_tenant *tenant, struct latencies *latencies);
 
 /* Writes the terms of the tenant's account to the page of each of the tenant's gates. */
 void gated_tenant_publish(const struct gated_tenant *tenant, const struct terms *terms);

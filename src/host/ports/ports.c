@@ -11,7 +11,7 @@
 static int add_port(struct ports *ports, const char *device, struct port_status description)
 {
     snprintf(description.device, sizeof(description.device), "%s", device);
-    gated_port_init(&ports->all[ports->count], ports->nic->engine, &description,
+    gated_port_init(&ports->all[ports->count], &ports->governors, &description,
                     ports->settings->governor, &ports->sensitive_peers);
     return (int)ports->count++;
 }
@@ -21,6 +21,7 @@ void ports_init(struct ports *ports, struct nic *nic, const struct settings *set
 {
     *ports = (struct ports){
         .nic = nic, .settings = settings, .folder = folder, .lock = PTHREAD_MUTEX_INITIALIZER};
+    governor_thread_init(&ports->governors);
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct device_description *device = &nic->ports[i].description;
 

@@ -19,9 +19,10 @@ struct ports {
     pthread_mutex_t lock;        /* Serialises adding a port, and protects `is_fv0_hidden`. */
     bool is_fv0_hidden;
     _Atomic uint32_t count;
+    struct governor_thread governors;
     /*
-     * The GIDs of other hosts' real ports that have a latency or rate tenant. Only the engine's
-     * thread uses this filter.
+     * The GIDs of other hosts' real ports that have a latency or rate tenant. `governors.lock`
+     * protects this filter.
      */
     struct gid_filter sensitive_peers;
     struct gated_port all[LIMIT_PORTS];

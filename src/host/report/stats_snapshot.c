@@ -18,12 +18,37 @@ static bool is_visible(const struct stats_snapshot *snapshot, const struct tenan
     return caller_sees(snapshot->caller, tenant->owner, tenant->account->name);
 }
 
-static void describe_tenant(const struct tenant *tenant, struct tenant_status *row)
+static void describe_objects(struct port_tenant *tenant, struct tenant_status *row)
+{
+    row->contexts = tenant->objects.contexts;
+    row->cqs = tenant->objects.cqs;
+    row->mrs = tenant->objects.mrs;
+    row->registered_bytes = tenant->objects.registered_bytes;
+    row->moved_bytes = tenant->objects.moved_bytes;
+    pthread_mutex_lock(&tenant->contexts_lock);
+    row->latencies = tenant->latencies;
+    list_for_each (context, &tenant->contexts, struct context, tenant_link) {
+        latencies_add(&row->latencies, &context->page->latencies);
+        memory_space_describe(&context->memory, row);
+    }
+    pthread_mutex_unlock(&tenant->contexts_lock);
+}
+
+/* Fills in the members of the row that registry_count() does not. */
+static void describe_tenant(const struct registry *registry, struct tenant *tenant, uint32_t port,
+                            struct tenant_status *row)
 {
     row->id = tenant->id;
     convert_terms_to_status(&tenant->terms, &tenant->chunking, row);
     memcpy(row->name, tenant->name, sizeof(row->name));
     memcpy(row->account, tenant->account->name, sizeof(row->account));
+    if (port < registry->nic->port_count)
+        describe_objects(&tenant->ports[port], row);
+    if (tenant->gated[port]) {
+        pthread_mutex_lock(&registry->ports->governors.lock);
+        gated_tenant_read_latencies(tenant->gated[port], &row->latencies);
+        pthread_mutex_unlock(&registry->ports->governors.lock);
+    }
 }
 
 /*
@@ -44,41 +69,45 @@ static void list_gates(const struct registry *registry, struct status *status)
     }
 }
 
-/* Runs on the engine's thread. Tenants that the caller may not see still count in the totals. */
-static void read_counters(void *argument)
+/*
+ * Clients compute rates from the counters and the time, so this pass does nothing else, and it
+ * comes last, when the rows take no page fault. Tenants that the caller may not see count in the
+ * totals.
+ */
+static void read_counters(const struct stats_snapshot *snapshot)
 {
-    const struct stats_snapshot *snapshot = argument;
     const struct registry *registry = snapshot->registry;
     struct status *status = snapshot->status;
     struct tenant_status *next = status->tenants;
-    struct tenant_status hidden_row;
+    struct tenant_status hidden_row = {0};
 
-    status->header.now_ns = registry->nic->engine->now_ns;
-    status->header.engine = registry->nic->engine->counters;
     memcpy(status->totals, registry->ended_tenants, sizeof(status->totals));
+    pthread_mutex_lock(&registry->ports->governors.lock);
+    status->header.now_ns = clock_now_ns();
+    load_words(&status->header.engine, &registry->nic->engine->counters,
+               sizeof(status->header.engine));
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         for (uint64_t ports = tenant->used_ports; ports; ports &= ports - 1) {
-            struct tenant_status *row = is_visible(snapshot, tenant) ? next++ : &hidden_row;
+            uint32_t port = __builtin_ctzll(ports);
 
-            row->port = __builtin_ctzll(ports);
-            registry_describe(registry, tenant, row, &status->totals[row->port]);
+            registry_count(registry, tenant, port, status->header.now_ns,
+                           is_visible(snapshot, tenant) ? next++ : &hidden_row,
+                           &status->totals[port]);
         }
     }
     list_gates(registry, status);
+    pthread_mutex_unlock(&registry->ports->governors.lock);
 }
 
-/*
- * Fills in the rows' names and terms beforehand, so that the engine's thread takes no page fault on
- * the rows.
- */
-static void prepare_rows(const struct stats_snapshot *snapshot)
+static void describe_tenants(const struct stats_snapshot *snapshot)
 {
     struct tenant_status *next = snapshot->status->tenants;
 
     list_for_each (tenant, &snapshot->registry->tenants, struct tenant, link) {
-        for (int i = __builtin_popcountll(tenant->used_ports); i && is_visible(snapshot, tenant);
-             i--)
-            describe_tenant(tenant, next++);
+        uint64_t ports = is_visible(snapshot, tenant) ? tenant->used_ports : 0;
+
+        for (; ports; ports &= ports - 1)
+            describe_tenant(snapshot->registry, tenant, __builtin_ctzll(ports), next++);
     }
 }
 
@@ -132,6 +161,9 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
 
     memset(status, 0, sizeof(*status));
     getrlimit(RLIMIT_NOFILE, &files);
+    /* A turn counts its work after it has written the completions, which the caller may have seen.
+     */
+    engine_sync(registry->nic->engine);
     pthread_mutex_lock(&registry->lock);
     *header = (struct status_header){.daemon_pid = getpid(),
                                      .port_count = registry->ports->count,
@@ -148,8 +180,8 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
 
     int error = status_allocate(status);
     if (!error) {
-        prepare_rows(&snapshot);
-        engine_call(registry->nic->engine, read_counters, &snapshot);
+        describe_tenants(&snapshot);
+        read_counters(&snapshot);
     }
     if (!error && accounts)
         error = sum_accounts(registry, status, accounts);

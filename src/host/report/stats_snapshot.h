@@ -1,7 +1,7 @@
 /*
  * A snapshot of every port's and tenant's counters, for status and metrics. Any thread but the
- * engine's may take a snapshot. The function takes the registry's lock, and reads the counters in
- * one call on the engine's thread, so that they are consistent.
+ * engine's may take a snapshot. The calling thread does the work, and reads the engine's counters
+ * while the engine runs, so a snapshot costs the engine the same however many tenants there are.
  */
 #pragma once
 
@@ -25,7 +25,7 @@ struct account_stats {
 };
 
 /*
- * Reads, at one instant, every tenant that the caller may see; and every account, unless `accounts`
+ * Reads every tenant that the caller may see; and every account, unless `accounts`
  * is NULL. Returns 0 or -ENOMEM. Either way the caller frees the status and the accounts' rows.
  */
 int stats_snapshot_take(struct registry *registry, const struct caller *caller,

@@ -16,6 +16,8 @@
 /* The rate of an account that has no `control-rate`, while another account has a device open. */
 #define DEFAULT_VERBS_PER_S 10000
 #define CPU_PER_VERB_NS (20 * MICROSECOND)
+/* At the default rate, an account's control verbs can take 5% of the engine's time. */
+#define ENGINE_PER_VERB_NS (5 * MICROSECOND)
 /* An account may run this far ahead of its budget, which covers the start of most programs. */
 #define BUDGET_CREDIT_NS SECOND
 #define BUDGET_RECHECK_NS (50 * MILLISECOND)
@@ -218,8 +220,10 @@ void session_usage_await_budget(struct session_usage *usage, int socket)
     }
 }
 
-void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns)
+void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns, uint64_t engine_ns)
 {
-    if (cpu_ns >= 2 * CPU_PER_VERB_NS)
-        take_verbs(usage, cpu_ns / CPU_PER_VERB_NS - 1);
+    uint64_t verbs = max_u64(cpu_ns / CPU_PER_VERB_NS, engine_ns / ENGINE_PER_VERB_NS);
+
+    if (verbs > 1)
+        take_verbs(usage, verbs - 1);
 }

@@ -85,5 +85,8 @@ void session_usage_record(struct session_usage *usage, const struct resources *h
  */
 void session_usage_await_budget(struct session_usage *usage, int socket);
 
-/* Charges a verb that took much CPU time as several verbs. One of them was charged beforehand. */
-void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns);
+/*
+ * Charges a verb as several verbs if it took much time on the session's thread or on the engine's.
+ * One verb was charged beforehand.
+ */
+void session_usage_spend_budget(struct session_usage *usage, uint64_t cpu_ns, uint64_t engine_ns);

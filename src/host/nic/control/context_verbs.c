@@ -108,6 +108,8 @@ static int acquire_resources(struct context *context, const struct command *comm
     if (error)
         return error;
     context->page = (struct context_page *)context->page_segment->base;
+    context->doorbell = (struct polled_doorbell){.rung = &context->page->doorbell_groups,
+                                                 .job = &context->doorbell_job};
     context->wake_fd = engine_open_waker(context->engine);
     if (context->wake_fd < 0)
         return context->wake_fd;
@@ -133,12 +135,9 @@ static void link_context(void *argument)
 {
     struct command *command = argument;
     struct context *context = command->context;
-    struct polled_doorbell doorbell = {.rung = &context->page->doorbell_groups,
-                                       .job = &context->doorbell_job};
-
     int error = fault_injection_count_call(context->tenant, VERB_open_device);
 
-    if (error || !doorbell_poller_add(&context->engine->poller, &doorbell)) {
+    if (error || !doorbell_poller_add(&context->engine->poller, &context->doorbell)) {
         command->reply->error = error ? error : -ENOMEM;
         return;
     }
@@ -146,6 +145,15 @@ static void link_context(void *argument)
     fault_injection_publish(context);
     context->tenant->objects.contexts++;
     update_context_count(context);
+}
+
+/* Runs a function that changes the tenant's list of contexts. */
+static void change_contexts(struct port_tenant *tenant, void (*function)(void *argument),
+                            void *argument)
+{
+    pthread_mutex_lock(&tenant->contexts_lock);
+    engine_call(tenant->port->engine, function, argument);
+    pthread_mutex_unlock(&tenant->contexts_lock);
 }
 
 int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
@@ -172,7 +180,7 @@ int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
     if (!error) {
         command->context = context;
         command->reply->number = context->peer.is_operator;
-        engine_call(context->engine, link_context, command);
+        change_contexts(tenant, link_context, command);
         error = command->reply->error;
     }
     if (error) {
@@ -186,7 +194,7 @@ static void unlink_context(void *argument)
 {
     struct context *context = argument;
 
-    doorbell_poller_remove(&context->engine->poller, &context->doorbell_job);
+    doorbell_poller_remove(&context->engine->poller, &context->doorbell);
     job_cancel(&context->doorbell_job);
     staging_abandon(&context->memory.staging);
     event_cancel(&context->async_events, &context->port_event);
@@ -221,6 +229,6 @@ void context_verbs_close(struct context *context)
     destroy_all(context, &context->mrs, REQUEST_DEREGISTER_MR);
     destroy_all(context, &context->pds, REQUEST_DEALLOC_PD);
     destroy_all(context, &context->segments, REQUEST_UNSHARE);
-    engine_call(context->engine, unlink_context, context);
+    change_contexts(context->tenant, unlink_context, context);
     free_context(context);
 }

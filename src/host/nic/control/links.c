@@ -80,34 +80,24 @@ void links_describe_device(struct port *port, struct device_description *device)
         *device = port->description;
 }
 
-struct report_call {
-    const struct nic *nic;
-    struct link_status *reports;
-};
-
-static void report_on_engine(void *argument)
-{
-    const struct report_call *call = argument;
-
-    for (uint32_t i = 0; i < call->nic->port_count; i++) {
-        const struct port *port = &call->nic->ports[i];
-        struct link_status *report = &call->reports[i];
-
-        report->address = port->description.address;
-        report->mtu_bytes = port->description.traits.mtu_bytes;
-        if (port->link) {
-            report->counters = port->link->counters;
-            report->counters.malformed_packets += port->link->malformed_management;
-            report->counters.stray_packets += port->link->stray_management;
-            report->counters.missed_packets = udp_dropped_packets(&port->link->socket);
-            if (port->link->tunnel_socket.fd >= 0)
-                report->counters.missed_packets += udp_dropped_packets(&port->link->tunnel_socket);
-        }
-    }
-}
-
-void links_report(struct nic *nic, struct link_status reports[LIMIT_DEVICES])
+void links_report(const struct nic *nic, struct link_status reports[LIMIT_DEVICES])
 {
     memset(reports, 0, LIMIT_DEVICES * sizeof(*reports));
-    engine_call(nic->engine, report_on_engine, &(struct report_call){nic, reports});
+    for (uint32_t i = 0; i < nic->port_count; i++) {
+        const struct port *port = &nic->ports[i];
+        const struct link *link = port->link;
+        struct link_counters *counters = &reports[i].counters;
+
+        reports[i].address = port->description.address;
+        reports[i].mtu_bytes =
+            __atomic_load_n(&port->description.traits.mtu_bytes, __ATOMIC_RELAXED);
+        if (!link)
+            continue;
+        load_words(counters, &link->counters, sizeof(*counters));
+        counters->malformed_packets += link->malformed_management;
+        counters->stray_packets += link->stray_management;
+        counters->missed_packets = udp_dropped_packets(&link->socket);
+        if (link->tunnel_socket.fd >= 0)
+            counters->missed_packets += udp_dropped_packets(&link->tunnel_socket);
+    }
 }

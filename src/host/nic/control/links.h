@@ -20,4 +20,4 @@ void links_close(struct nic *nic);
 void links_describe_device(struct port *port, struct device_description *device);
 
 /* Fills in one report for each port. The report of a port with no link has no counters. */
-void links_report(struct nic *nic, struct link_status reports[LIMIT_DEVICES]);
+void links_report(const struct nic *nic, struct link_status reports[LIMIT_DEVICES]);

@@ -25,8 +25,11 @@ struct engine_call {
     struct engine_call *next;
     void (*function)(void *argument);
     void *argument;
+    uint64_t cost_ns;
     _Atomic uint32_t done;
 };
+
+static _Thread_local uint64_t called_ns;
 
 void engine_call(struct engine *engine, void (*function)(void *argument), void *argument)
 {
@@ -43,6 +46,12 @@ void engine_call(struct engine *engine, void (*function)(void *argument), void *
         eventfd_write(engine->wake_fd, 1);
     while (!atomic_load_explicit(&call.done, memory_order_acquire))
         futex_wait(&call.done, 0, NEVER);
+    called_ns += call.cost_ns;
+}
+
+uint64_t engine_called_ns(void)
+{
+    return called_ns;
 }
 
 static void do_nothing(void *argument)
@@ -70,8 +79,10 @@ void engine_run_calls(struct engine *engine)
     engine->epoch++;
     while (call) {
         struct engine_call *next = call->next;
+        uint64_t start_ns = clock_now_ns();
 
         call->function(call->argument);
+        call->cost_ns = clock_now_ns() - start_ns;
         /*
          * The caller may return as soon as it sees `done`. Waking a futex in a stack frame that is
          * gone is harmless.

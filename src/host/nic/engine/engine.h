@@ -94,6 +94,9 @@ void engine_destroy(struct engine *engine);
  */
 void engine_call(struct engine *engine, void (*function)(void *argument), void *argument);
 
+/* The engine's time that all of the calling thread's calls have taken so far. */
+uint64_t engine_called_ns(void);
+
 /* Returns once the engine can no longer hold a pointer that it looked up before this call. */
 void engine_sync(struct engine *engine);
 

@@ -1,6 +1,6 @@
 /*
- * One-shot timers, kept in a heap. Only the engine's thread sets and cancels timers, and they fire
- * on that thread between turns.
+ * One-shot timers, kept in a heap. The owner of the heap fires them. Only the engine's thread sets
+ * and cancels the engine's timers, and they fire on that thread between turns.
  */
 #pragma once
 

@@ -73,7 +73,10 @@ void port_account_init(struct port_account *account, struct port *port)
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name)
 {
-    *tenant = (struct port_tenant){.port = port, .account = account, .slowdown = 1};
+    *tenant = (struct port_tenant){.port = port,
+                                   .account = account,
+                                   .slowdown = 1,
+                                   .contexts_lock = PTHREAD_MUTEX_INITIALIZER};
     tenant->hook = (struct packet_hook){.engine = port->engine,
                                         .faults = &tenant->faults,
                                         .taps = &account->taps,
@@ -196,15 +199,43 @@ bool port_has_sensitive_third_tenant(const struct port_tenant *tenant,
     return false;
 }
 
+static void add_waiting_time(struct tenant_counters *counters, uint32_t queued_jobs,
+                             uint32_t throttled_jobs, uint64_t time_ns)
+{
+    if (queued_jobs | throttled_jobs) {
+        counters->held_ns += time_ns;
+        counters->capped_ns += queued_jobs ? 0 : time_ns;
+    }
+}
+
 void port_tenant_count_held(struct port_tenant *tenant)
 {
-    uint64_t now_ns = tenant->port->engine->now_ns;
+    uint64_t now_ns = tenant->port->engine->now_ns, since_ns = tenant->held_since_ns;
 
-    if (now_ns <= tenant->held_since_ns)
+    if (now_ns <= since_ns)
         return;
-    if (tenant->queued_jobs | tenant->throttled_jobs) {
-        tenant->counters.held_ns += now_ns - tenant->held_since_ns;
-        tenant->counters.capped_ns += tenant->queued_jobs ? 0 : now_ns - tenant->held_since_ns;
-    }
+    /* In this order, port_tenant_read_counters() cannot count the same time twice. */
     tenant->held_since_ns = now_ns;
+    atomic_thread_fence(memory_order_release);
+    add_waiting_time(&tenant->counters, tenant->queued_jobs, tenant->throttled_jobs,
+                     now_ns - since_ns);
+}
+
+struct tenant_counters port_tenant_read_counters(struct port_tenant *tenant, uint64_t now_ns)
+{
+    struct tenant_counters counters;
+
+    load_words(&counters, &tenant->counters, sizeof(counters));
+
+    uint32_t queued_jobs = __atomic_load_n(&tenant->queued_jobs, __ATOMIC_ACQUIRE);
+    uint32_t throttled_jobs = __atomic_load_n(&tenant->throttled_jobs, __ATOMIC_ACQUIRE);
+    uint64_t since_ns = __atomic_load_n(&tenant->held_since_ns, __ATOMIC_RELAXED);
+    add_waiting_time(&counters, queued_jobs, throttled_jobs, now_ns - min_u64(since_ns, now_ns));
+
+    /* The tenant's own turn looks like waiting until the turn ends, and a counter must not fall. */
+    counters.held_ns = tenant->reported_held_ns =
+        max_u64(counters.held_ns, tenant->reported_held_ns);
+    counters.capped_ns = tenant->reported_capped_ns =
+        max_u64(counters.capped_ns, tenant->reported_capped_ns);
+    return counters;
 }

@@ -136,12 +136,18 @@ struct port_tenant {
         _Atomic uint32_t contexts, qps, cqs, mrs;
         _Atomic uint64_t registered_bytes, moved_bytes;
     } objects;
-    struct list contexts; /* The tenant's open contexts on this port. */
+    /*
+     * The tenant's open contexts on this port. A session thread holds `contexts_lock` while the
+     * engine changes the list or `latencies` for it, so other threads can read both under the lock.
+     */
+    struct list contexts;
+    pthread_mutex_t contexts_lock;
     struct faults faults; /* Injected faults. */
     /* Where the tenant's jobs wait for its own limiter, its account's, and each class's. */
     struct wait_queue own_limit_queue, account_limit_queue, class_limit_queues[QOS_CLASSES];
     struct packet_hook hook;
-    struct latencies latencies; /* The samples of contexts that have closed. */
+    struct latencies latencies;                    /* The samples of contexts that have closed. */
+    uint64_t reported_held_ns, reported_capped_ns; /* Belong to port_tenant_read_counters(). */
 };
 
 static inline bool port_is_isolated(const struct port *port)
@@ -162,6 +168,12 @@ void port_account_init(struct port_account *account, struct port *port);
 /* `name` must outlive the tenant. */
 void port_tenant_init(struct port_tenant *tenant, struct port *port, struct port_account *account,
                       const char *name);
+
+/*
+ * Reads the counters while the engine runs, with the waiting time counted up to `now_ns`. Any
+ * thread may call this, but only one at a time.
+ */
+struct tenant_counters port_tenant_read_counters(struct port_tenant *tenant, uint64_t now_ns);
 
 /* Only the engine's thread calls the functions below. */
 

@@ -30,7 +30,8 @@ struct context {
     struct vport vport;
     struct table mrs, qps, cqs; /* By handle. */
 
-    /* Only the engine's thread uses these three. See transport/doorbell.h. */
+    /* Only the engine's thread uses these four. See transport/doorbell.h. */
+    struct polled_doorbell doorbell;
     struct job doorbell_job;
     /* Groups of doorbells that have been taken from the page, and not yet scanned. */
     uint64_t rung_groups;

@@ -96,6 +96,8 @@ static inline void qp_watch_send_queue(struct qp *qp, uint32_t index)
         .expected_stamp = index + 1,
         .watched = &qp->memory.page->is_polled,
         .job = &qp->job,
+        .doorbell = &qp->context->doorbell,
+        .account = qp->context->tenant->account,
     };
 
     doorbell_poller_watch(&qp->context->engine->poller, &watch);
