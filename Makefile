@@ -5,7 +5,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench bench-matrix soak check-gate quick test test-all test-extended lint format clean
+.PHONY: all install deb demo bench bench-docs bench-matrix soak check-gate quick test test-all test-extended lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -23,16 +23,14 @@ deb: all
 demo: all
 	@$(BUILD)/bin/fairverbs demo
 
-# A miss in one benchmark does not keep the others from running.
-bench: export PATH := $(abspath $(BUILD))/unpacked/bin:$(PATH)
+# The speed targets, in about an hour. PARTS names some of the benchmarks, and AGAINST is the folder of
+# another build to compare with. An interrupted run resumes.
 bench: all
-	@$(BUILD)/bin/fairverbs bench device; status=$$?; \
-	$(BUILD)/bin/fairverbs bench isolation --isolation engine --html $(BUILD)/isolation.html || status=1; \
-	for suite in qp-scale rpc rma swap; do $(BUILD)/bin/fairverbs bench $$suite || status=1; done; \
-	for script in policy applications hosts networks soft-roce; do \
-		bench/scripts/$$script $(BUILD) || [ $$? = 77 ] || status=1; \
-	done; \
-	exit $$status
+	@bench/run $(BUILD) $(PARTS) $(if $(AGAINST),--against $(AGAINST))
+
+# Rewrites the manual's tables from the reports of `make bench`.
+bench-docs:
+	@bench/run $(BUILD) --write docs/benchmarks/performance.md
 
 # Every victim beside every attacker, with the control. An interrupted run resumes.
 bench-matrix: all

@@ -49,11 +49,6 @@ static const struct script_unit {
     {"ratio", UNIT_RATIO, 1},
 };
 
-struct script_report {
-    struct report report;
-    json_t *baseline_names; /* Owns the strings that the rows point to. */
-};
-
 static const struct script_unit *find_unit(const char *name)
 {
     for (size_t i = 0; i < ARRAY_SIZE(script_units); i++) {
@@ -87,16 +82,7 @@ static bool parse_samples(char *text, double factor, struct samples *samples)
     return samples->count;
 }
 
-/* Returns a copy that fits a cell of the table, or NULL if it is not UTF-8 or memory is short. */
-static const char *keep_baseline_name(struct script_report *script, const char *name)
-{
-    struct row_text text;
-    json_t *copy = json_stringn(name, strnlen(name, sizeof(*text.cells) - 1));
-
-    return json_array_append_new(script->baseline_names, copy) ? NULL : json_string_value(copy);
-}
-
-static bool parse_row(struct script_report *script, char **fields, struct report_row *row)
+static bool parse_row(char **fields, struct report_row *row)
 {
     const struct script_unit *unit = find_unit(fields[ROW_UNIT]);
 
@@ -104,24 +90,23 @@ static bool parse_row(struct script_report *script, char **fields, struct report
         !parse_number(fields[ROW_MAX_RATIO], &row->target.at_most))
         return false;
     row->unit = unit->unit;
-    if (*fields[ROW_BASELINE_NAME] &&
-        (!(row->baseline_name = keep_baseline_name(script, fields[ROW_BASELINE_NAME])) ||
-         !parse_samples(fields[ROW_BASELINE_SAMPLES], unit->factor, &row->baseline)))
+    row->baseline_name = *fields[ROW_BASELINE_NAME] ? fields[ROW_BASELINE_NAME] : NULL;
+    if (row->baseline_name &&
+        !parse_samples(fields[ROW_BASELINE_SAMPLES], unit->factor, &row->baseline))
         return false;
     return parse_samples(fields[ROW_SAMPLES], unit->factor, &row->figure);
 }
 
 /* A record that cannot be read becomes a failed row, so that no target goes unjudged. */
-static void add_row(struct script_report *script, char *text)
+static void add_row(struct report *report, char *text)
 {
     struct report_row row = {0};
     char *fields[ROW_FIELDS];
 
     for (enum row_field field = 0; field < ROW_FIELDS; field++)
         fields[field] = strsep(&text, "|");
-    row.has_failed = text || !fields[ROW_FIELDS - 1] || !parse_row(script, fields, &row);
-    report_add_row(&script->report, fields[ROW_CASE], fields[ROW_NAME] ? fields[ROW_NAME] : "",
-                   &row);
+    row.has_failed = text || !fields[ROW_FIELDS - 1] || !parse_row(fields, &row);
+    report_add_row(report, fields[ROW_CASE], fields[ROW_NAME] ? fields[ROW_NAME] : "", &row);
 }
 
 /* Returns the text after `prefix`, or NULL if the line does not start with it. */
@@ -130,13 +115,12 @@ static char *after(char *line, const char *prefix)
     return strncmp(line, prefix, strlen(prefix)) == 0 ? line + strlen(prefix) : NULL;
 }
 
-static void add_line(struct script_report *script, char *line)
+static void add_line(struct report *report, char *line)
 {
-    struct report *report = &script->report;
     char *text;
 
     if ((text = after(line, "row|"))) {
-        add_row(script, text);
+        add_row(report, text);
     } else if ((text = after(line, "failed|"))) {
         report_add_row(report, text, "", &(struct report_row){.has_failed = true});
     } else if ((text = after(line, "note|"))) {
@@ -165,18 +149,15 @@ int main(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    struct script_report script = {.baseline_names = json_array()};
+    struct report report = {0};
     char *line = NULL;
     size_t size = 0;
 
     while (getline(&line, &size, stdin) > 0) {
         line[strcspn(line, "\n")] = '\0';
-        add_line(&script, line);
+        add_line(&report, line);
     }
     free(line);
-    plot_add_margins(&script.report);
-
-    int status = output_finish(0, &script.report, &output);
-    json_decref(script.baseline_names);
-    return subcommand_finish(status);
+    plot_add_margins(&report);
+    return subcommand_finish(output_finish(0, &report, &output));
 }

@@ -24,16 +24,16 @@ static const struct {
     [QUANTITY_P99_ALONE] = {UNIT_NANOSECONDS, "alone"},
     [QUANTITY_RIVAL_BANDWIDTH] = {UNIT_BITS_PER_S, "the other"},
     [QUANTITY_RIVAL_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "the other"},
-    [QUANTITY_PEER_BANDWIDTH] = {UNIT_BITS_PER_S, "UCX"},
-    [QUANTITY_PEER_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "UCX"},
-    [QUANTITY_PEER_MEDIAN] = {UNIT_NANOSECONDS, "UCX"},
+    [QUANTITY_PEER_BANDWIDTH] = {UNIT_BITS_PER_S, NULL},
+    [QUANTITY_PEER_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, NULL},
+    [QUANTITY_PEER_MEDIAN] = {UNIT_NANOSECONDS, NULL},
     [QUANTITY_RAW_BANDWIDTH] = {UNIT_BITS_PER_S, "raw UD"},
     [QUANTITY_RAW_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "raw UD"},
     [QUANTITY_RAW_MEDIAN] = {UNIT_NANOSECONDS, "raw UD"},
-    [QUANTITY_TCP_MEDIAN] = {UNIT_NANOSECONDS, "TCP"},
-    [QUANTITY_FEW_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "ten"},
-    [QUANTITY_FEW_SERVER_MEMORY] = {UNIT_BYTES, "ten"},
-    [QUANTITY_ONE_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "one"},
+    [QUANTITY_TCP_MEDIAN] = {UNIT_NANOSECONDS, "echo, TCP"},
+    [QUANTITY_FEW_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "ten clients"},
+    [QUANTITY_FEW_SERVER_MEMORY] = {UNIT_BYTES, "ten clients"},
+    [QUANTITY_ONE_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "one client"},
     [QUANTITY_CIPHER_BANDWIDTH] = {UNIT_BITS_PER_S, "AES-GCM"},
     [QUANTITY_SERVER_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_DELIVERED] = {UNIT_RATIO, NULL},
@@ -41,8 +41,8 @@ static const struct {
     [QUANTITY_FIXED_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_GROWN_MEMORY] = {UNIT_BYTES, NULL},
     [QUANTITY_EXPORT_SIZE] = {UNIT_BYTES, "its size"},
-    [QUANTITY_LOCAL_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "local"},
-    [QUANTITY_TCP_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "TCP"},
+    [QUANTITY_LOCAL_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "nbdkit, local"},
+    [QUANTITY_TCP_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "nbdkit, TCP"},
     [QUANTITY_MEDIAN_OFF] = {UNIT_NANOSECONDS, "off"},
     [QUANTITY_BANDWIDTH_OFF] = {UNIT_BITS_PER_S, "off"},
     [QUANTITY_MESSAGE_RATE_OFF] = {UNIT_MESSAGES_PER_S, "off"},
@@ -90,6 +90,15 @@ static size_t count_rows(const struct bench_case *bench_case)
     return count;
 }
 
+static const char *name_baseline(const struct scenario *scenario, enum quantity baseline)
+{
+    if (baseline != QUANTITY_PEER_BANDWIDTH && baseline != QUANTITY_PEER_MESSAGE_RATE &&
+        baseline != QUANTITY_PEER_MEDIAN)
+        return quantities[baseline].as_baseline;
+    return strcmp(scenario->peer.transports, UCX_LOOPBACK_TCP) == 0 ? "UCX, TCP"
+                                                                    : "UCX, shared memory";
+}
+
 static void add_rows(struct report *report, const struct bench_case *bench_case)
 {
     for (size_t i = 0; i < count_rows(bench_case); i++) {
@@ -97,7 +106,7 @@ static void add_rows(struct report *report, const struct bench_case *bench_case)
 
         report_add_row(report, bench_case->name, spec->name,
                        &(struct report_row){
-                           .baseline_name = quantities[spec->baseline].as_baseline,
+                           .baseline_name = name_baseline(&bench_case->scenario, spec->baseline),
                            .unit = quantities[spec->figure].unit,
                            .target = spec->target,
                        });

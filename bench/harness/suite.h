@@ -1,6 +1,6 @@
 /*
  * A suite is a table of cases. A case is a named scenario, with the rows to report from it and
- * their targets. tools/common/report.h judges and prints the rows.
+ * their targets. bench/report/report.h judges and prints the rows.
  */
 #pragma once
 

@@ -88,6 +88,8 @@ static int start_daemon(struct testbed *testbed, const char *program,
     command_add_word(&command, program);
     command_add(&command, "--device " TESTBED_DEVICE " --isolation %s",
                 isolation_name(setup->isolation));
+    if (setup->has_other_device)
+        command_add(&command, "--device " TESTBED_OTHER_DEVICE);
     if (setup->link_rate_bps)
         command_add(&command, "--link-rate %" PRIu64 "bit", setup->link_rate_bps);
     if (model->link_messages_per_s)

@@ -9,6 +9,7 @@
 #include "tools/common/child.h"
 
 #define TESTBED_DEVICE "fv0"
+#define TESTBED_OTHER_DEVICE "fv1"
 /* On this port, loads that sleep on events leave a machine with two cores time to spare. */
 #define TESTBED_SLOW_PROFILE "connectx6/100"
 #define TESTBED_SLOW_RATE_BPS UINT64_C(1000000000) /* That profile's link rate. */
@@ -18,6 +19,7 @@ struct port_setup {
     uint64_t link_rate_bps;  /* Zero: as fast as memory, or as the profile has it. */
     const char *profile;     /* The value of the daemon's --profile, or NULL. */
     struct port_model model; /* Members that are not zero override the profile. */
+    bool has_other_device;   /* The daemon has a second device with the same port. */
 };
 
 struct testbed {

@@ -52,7 +52,7 @@
     X(shares_memory, "shared-memory", FLAG, NULL, 0, 1, 0, "register shared pages, which fv0 stages for a non-operator") \
     X(stopped, "stop", CHOICE, "none|requester|responder", 0, 2, 0, "stop that end's processes, as SIGSTOP does, once at work") \
     X(failure, "fail", CHOICE, "none|local|remote", 0, 2, 0, "use a wrong key of that side, and reconnect for ever") \
-    X(storm, "storm", CHOICE, "none|context|pd|cq|qp|mr|doorbell", 0, 6, 0, "no traffic: make and destroy such objects") \
+    X(storm, "storm", CHOICE, "none|context|pd|cq|qp|mr|doorbell|status", 0, 7, 0, "no traffic: make and destroy such objects") \
     X(objects, "objects", COUNT, "N", 1, 1048576, 1, "how many a storm's thread keeps (default: 1)") \
     X(has_pd_per_mr, "pd-per-mr", FLAG, NULL, 0, 1, 0, "in a storm, give each region a PD") \
     X(mtu_bytes, "mtu", SIZE, "SIZE", 0, 4096, 0, "the path's MTU (default: the ports')") \
@@ -95,7 +95,8 @@ enum {
     STORM_CQ,
     STORM_QP,
     STORM_MR,
-    STORM_DOORBELL
+    STORM_DOORBELL,
+    STORM_STATUS
 };
 
 /* One entry of --request. Each QP cycles through the entries in order. */

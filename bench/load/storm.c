@@ -1,11 +1,14 @@
 /*
  * A thread of --storm, which loads the control path and moves no data. It creates its objects, and
- * then keeps replacing the oldest. With `doorbell` it keeps posting empty lists instead.
+ * then keeps replacing the oldest. With `doorbell` it keeps posting empty lists instead, and with
+ * `status` it keeps its contexts open and reads the daemon's status.
  */
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "bench/load/worker.h"
+#include "ipc/client.h"
 
 #define DEPTH 64
 
@@ -24,6 +27,7 @@ struct storm {
     struct storm_object common; /* The PD and the CQ that all of the thread's objects use. */
     uint8_t *bytes;
     uint64_t mr_bytes;
+    int daemon_socket; /* Negative unless the storm reads the status. */
     struct reason *reason;
 };
 
@@ -65,7 +69,8 @@ static int make(const struct storm *storm, struct storm_object *object, uint64_t
     struct ibv_context *context = storm->adapter->context;
     uint64_t kind = storm->plan->storm;
 
-    if (kind == STORM_CONTEXT && !(object->context = ibv_open_device(context->device)))
+    if ((kind == STORM_CONTEXT || kind == STORM_STATUS) &&
+        !(object->context = ibv_open_device(context->device)))
         return adapter_error("ibv_open_device", storm->reason);
     if ((kind == STORM_PD || storm->plan->has_pd_per_mr) && !(object->pd = ibv_alloc_pd(context)))
         return adapter_error("ibv_alloc_pd", storm->reason);
@@ -79,11 +84,23 @@ static int make(const struct storm *storm, struct storm_object *object, uint64_t
     return kind == STORM_QP || kind == STORM_DOORBELL ? make_qp(storm, object) : 0;
 }
 
+static int read_status(const struct storm *storm)
+{
+    struct status status;
+    int error = client_read_status(storm->daemon_socket, &status, storm->reason);
+
+    if (!error)
+        status_free(&status);
+    return error;
+}
+
 static int step(const struct storm *storm, struct storm_object *object, uint64_t index)
 {
     struct ibv_send_wr *bad_send_wr;
     struct ibv_recv_wr *bad_receive_wr;
 
+    if (storm->plan->storm == STORM_STATUS && object->context)
+        return read_status(storm);
     if (storm->plan->storm != STORM_DOORBELL || !object->qp)
         return destroy(object, storm->reason) ? -EIO : make(storm, object, index);
     /* The results are ignored, because a device may refuse an empty list. */
@@ -103,6 +120,9 @@ static int prepare(struct storm *storm)
         !(storm->bytes = load_endpoint_allocate(storm->plan, storm->plan->objects * storm->mr_bytes,
                                                 storm->reason)))
         return -ENOMEM;
+    if (storm->plan->storm == STORM_STATUS &&
+        (storm->daemon_socket = client_connect(storm->reason)) < 0)
+        return storm->daemon_socket;
     return 0;
 }
 
@@ -110,7 +130,8 @@ int storm_run(struct worker_thread *thread)
 {
     const struct plan *plan = thread->worker->plan;
     struct storm storm = {plan, &thread->worker->endpoint.adapter,
-                          .mr_bytes = plan_geometry(plan).mr_bytes, .reason = &thread->reason};
+                          .mr_bytes = plan_geometry(plan).mr_bytes, .daemon_socket = -1,
+                          .reason = &thread->reason};
     struct storm_object *objects = calloc(plan->objects, sizeof(*objects));
     struct load_stats *stats = thread->stats;
     double period_ns = worker_thread_period_ns(thread, 1);
@@ -135,6 +156,8 @@ int storm_run(struct worker_thread *thread)
             histogram_record(&stats->latencies_ns, now_ns - due_ns);
         }
     }
+    if (storm.daemon_socket >= 0)
+        close(storm.daemon_socket);
     free(objects);
     return error;
 }

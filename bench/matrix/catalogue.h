@@ -22,6 +22,8 @@ enum case_place {
     PLACE_BACKWARD,
     PLACE_SENDER, /* Both ends are on the sender. */
     PLACE_RECEIVER,
+    /* On the second device of the test's own daemon, and otherwise like PLACE_SENDER. */
+    PLACE_OTHER_DEVICE,
 };
 
 struct test_case {

@@ -19,7 +19,7 @@ struct deployment deployment_default(void)
 }
 
 /* Without --device, a load opens the first device in the list, where real devices come first. */
-static bool uses_real_device(const struct deployment *deployment)
+bool deployment_uses_real_device(const struct deployment *deployment)
 {
     const char *device = deployment->sides[SIDE_VICTIM].device;
 
@@ -31,7 +31,8 @@ static void find_running_port(struct deployment *deployment, int socket)
     const char *device = deployment->sides[SIDE_VICTIM].device;
     struct status status;
 
-    if (uses_real_device(deployment) || client_read_status(socket, &status, &(struct reason){0}))
+    if (deployment_uses_real_device(deployment) ||
+        client_read_status(socket, &status, &(struct reason){0}))
         return;
     for (uint32_t i = 0; i < status.header.port_count && !*deployment->running_port.device; i++) {
         if (!status.ports[i].is_real && (!*device || strcmp(device, status.ports[i].device) == 0))
@@ -76,7 +77,7 @@ int deployment_open(struct deployment *deployment)
         return 0;
     deployment->has_own_daemon = deployment->has_accounts = true;
     if (!port->link_rate_bps && !port->profile && !deployment->wants_no_profile &&
-        !uses_real_device(deployment))
+        !deployment_uses_real_device(deployment))
         port->profile = TESTBED_SLOW_PROFILE;
     return testbed_start(&deployment->testbed, port);
 }

@@ -46,6 +46,8 @@ struct deployment {
 
 struct deployment deployment_default(void);
 
+bool deployment_uses_real_device(const struct deployment *deployment);
+
 /* Starts a daemon if one is needed. Call deployment_close() even after an error. */
 int deployment_open(struct deployment *deployment);
 int deployment_close(struct deployment *deployment, int error);

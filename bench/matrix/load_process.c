@@ -79,7 +79,11 @@ static void add_load(struct command_line *load, const struct deployment *deploym
     }
     command_add_word(load, deployment->program);
     command_add(load, "bench load %s", ending);
-    add_device(load, config);
+    if (test_case->place == PLACE_OTHER_DEVICE && deployment->has_own_daemon &&
+        deployment->own_port.has_other_device && !deployment_uses_real_device(deployment))
+        command_add(load, "--device " TESTBED_OTHER_DEVICE);
+    else
+        add_device(load, config);
     if (side == SIDE_VICTIM && *deployment->monitor_key)
         command_add(load, "--monitor-key %s", deployment->monitor_key);
     if (load_process_has_server(deployment, test_case))

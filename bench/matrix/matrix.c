@@ -91,8 +91,12 @@ static enum control_kind choose_control(struct matrix *matrix)
 static int measure_tested(struct matrix *matrix)
 {
     size_t pairs = matrix->chosen[SIDE_VICTIM].count * matrix->chosen[SIDE_ATTACKER].count;
-    int error = deployment_open(&matrix->deployment);
 
+    for (size_t i = 0; i < matrix->chosen[SIDE_ATTACKER].count; i++)
+        matrix->deployment.own_port.has_other_device |=
+            matrix->chosen[SIDE_ATTACKER].cases[i]->place == PLACE_OTHER_DEVICE;
+
+    int error = deployment_open(&matrix->deployment);
     matrix->control_kind = choose_control(matrix);
     matrix->pair_count = matrix->control_kind == CONTROL_SEPARATE ? 2 * pairs : pairs;
     if (!error && pairs >= MIN_JOURNALED_PAIRS)

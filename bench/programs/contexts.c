@@ -1,15 +1,16 @@
 /*
  * bench-contexts CONTEXTS ACTIVE SECONDS, under `fairverbs run`
  *
- * Opens that many contexts, each as a tenant with one QP. The active contexts take turns to post a
- * 16-byte WRITE and wait for its completion, and the other contexts stay idle. At the end, the
- * program prints the median time of a WRITE in microseconds. With no active context it only waits.
+ * Opens that many contexts, each with one QP. Each idle context is a tenant, in a process of its
+ * own. The active contexts are in this process, and take turns to post a 16-byte WRITE and wait for
+ * its completion. At the end, the program prints the median time of a WRITE in microseconds. With
+ * no active context it only waits.
  */
 #include <err.h>
-#include <stdbool.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/resource.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -24,16 +25,38 @@ struct pinger {
     struct ibv_mr *mr;
 };
 
-static struct pinger open_pinger(unsigned number, bool is_active)
+static struct pinger open_pinger(void)
 {
-    struct loopback_tenant tenant = loopback_tenant_open(number, 1);
-    struct pinger pinger = {.qp = loopback_tenant_connect(&tenant, 1)};
+    struct loopback_tenant tenant = loopback_tenant_open(0, 1);
+    void *page = require(valloc(PAGE_BYTES), "valloc");
 
-    if (is_active)
-        pinger.mr = require(ibv_reg_mr(tenant.pd, require(valloc(PAGE_BYTES), "valloc"), PAGE_BYTES,
-                                       LOOPBACK_ACCESS),
-                            "ibv_reg_mr");
-    return pinger;
+    return (struct pinger){
+        loopback_tenant_connect(&tenant, 1),
+        require(ibv_reg_mr(tenant.pd, page, PAGE_BYTES, LOOPBACK_ACCESS), "ibv_reg_mr")};
+}
+
+/* Returns once the tenant has its QP. The tenant ends when this process does. */
+static void start_idle_tenant(unsigned number)
+{
+    int ready[2];
+    char byte = 0;
+    pid_t child = pipe(ready) ? -1 : fork();
+
+    if (child < 0)
+        err(EXIT_FAILURE, "fork");
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+
+        struct loopback_tenant tenant = loopback_tenant_open(number, 1);
+        loopback_tenant_connect(&tenant, 1);
+        if (write(ready[1], &byte, 1) == 1)
+            pause();
+        _exit(EXIT_FAILURE);
+    }
+    close(ready[1]);
+    if (read(ready[0], &byte, 1) != 1)
+        errx(EXIT_FAILURE, "an idle tenant could not start");
+    close(ready[0]);
 }
 
 static void ping(const struct pinger *pinger)
@@ -74,19 +97,18 @@ static double measure_median_ns(const struct pinger *pingers, unsigned count, ui
 
 int main(int argc, char **argv)
 {
-    struct rlimit files;
     unsigned count = argc == 4 ? strtoul(argv[1], NULL, 10) : 0;
     unsigned active = count ? strtoul(argv[2], NULL, 10) : 0;
 
     if (!count || active > count)
         errx(EXIT_FAILURE, "usage: bench-contexts CONTEXTS ACTIVE SECONDS");
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
-        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     unsigned seconds = strtoul(argv[3], NULL, 10);
     struct pinger *pingers = require(calloc(count, sizeof(*pingers)), "calloc");
-    for (unsigned i = 0; i < count; i++)
-        pingers[i] = open_pinger(i, i < active);
+    for (unsigned i = active; i < count; i++)
+        start_idle_tenant(i + 1);
+    for (unsigned i = 0; i < active; i++)
+        pingers[i] = open_pinger();
     if (active)
         printf("%f\n", measure_median_ns(pingers, active, seconds * SECOND) / MICROSECOND);
     else

@@ -21,16 +21,15 @@
 
 static struct loopback_tenant first;
 
-static void *make_tenant(void)
+static void *make_context(void)
 {
-    static unsigned made;
     struct loopback_tenant *tenant = require(malloc(sizeof(*tenant)), "malloc");
 
-    *tenant = loopback_tenant_open(++made, DEPTH);
+    *tenant = loopback_tenant_open(0, DEPTH);
     return tenant;
 }
 
-static int destroy_tenant(void *tenant)
+static int destroy_context(void *tenant)
 {
     loopback_tenant_close(tenant);
     free(tenant);
@@ -74,7 +73,7 @@ static const struct object_kind {
     void *(*make)(void);
     int (*destroy)(void *object);
 } kinds[] = {
-    {"tenants", make_tenant, destroy_tenant},
+    {"contexts", make_context, destroy_context},
     {"QPs", make_qp, destroy_qp},
     {"regions", make_region, destroy_region},
     {"mappings", make_mapped_region, destroy_region},
@@ -123,5 +122,5 @@ int main(int argc, char **argv)
             return EXIT_SUCCESS;
         }
     }
-    errx(EXIT_FAILURE, "usage: bench-growth tenants|QPs|regions|mappings COUNT DAEMON_PID");
+    errx(EXIT_FAILURE, "usage: bench-growth contexts|QPs|regions|mappings COUNT DAEMON_PID");
 }

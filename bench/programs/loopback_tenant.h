@@ -13,7 +13,8 @@ struct loopback_tenant {
 /* Returns `made`, or exits with `what` and errno if it is NULL. */
 void *require(void *made, const char *what);
 
-/* Opens the first device as the tenant `tenant-NUMBER`. It sets environment variables to do so. */
+/* Opens the first device as the tenant `tenant-NUMBER`. It sets environment variables to do so,
+ * which count only for a process's first context. */
 struct loopback_tenant loopback_tenant_open(unsigned number, int cq_depth);
 void loopback_tenant_close(const struct loopback_tenant *tenant);
 

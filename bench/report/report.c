@@ -9,29 +9,48 @@
 
 #include "base/os/self.h"
 #include "bench/report/page.h"
+#include "bench/report/report_json.h"
 #include "tools/common/columns.h"
 #include "tools/common/command.h"
 
-#define FORMAT_VERSION 1
-
-static const struct {
-    const char *in_table, *in_json;
-} verdict_names[VERDICT_COUNT] = {
-    [VERDICT_NO_TARGET] = {"", "reported"},
-    [VERDICT_MET] = {"met", "met"},
-    [VERDICT_NOT_CONTESTED] = {"not contested", "not contested"},
-    [VERDICT_CANNOT_JUDGE] = {"cannot judge *", "cannot judge"},
-    [VERDICT_MISSED] = {"MISSED", "missed"},
-    [VERDICT_FAILED] = {"FAILED", "failed"},
+static const char *const verdict_names[VERDICT_COUNT] = {
+    [VERDICT_NO_TARGET] = "",
+    [VERDICT_MET] = "met",
+    [VERDICT_NOT_CONTESTED] = "not contested",
+    [VERDICT_CANNOT_JUDGE] = "cannot judge *",
+    [VERDICT_MISSED] = "MISSED",
+    [VERDICT_FAILED] = "FAILED",
 };
 
-/* The suffix that each unit adds to a JSON key. */
-static const char *const unit_suffixes[] = {
-    [UNIT_BITS_PER_S] = "bps", [UNIT_MESSAGES_PER_S] = "per_s",
-    [UNIT_NANOSECONDS] = "ns", [UNIT_BYTES] = "bytes",
-    [UNIT_CORES] = "cores",    [UNIT_CALLS_PER_REQUEST] = "per_request",
-    [UNIT_COUNT] = "count",    [UNIT_RATIO] = "ratio",
-};
+/* JSON strings must be UTF-8, but a path or a host name may hold any bytes. */
+static json_t *text_to_json(const char *text)
+{
+    json_t *string = json_string(text);
+    char *copy = string ? NULL : strdup(text);
+
+    for (char *each = copy; each && *each; each++)
+        *each = *each & 0x80 ? '?' : *each;
+    if (copy)
+        string = json_string(copy);
+    free(copy);
+    return string;
+}
+
+/* Returns a copy that fits a cell of the table, and that lasts as long as the report. */
+static const char *keep_baseline_name(struct report *report, const char *name)
+{
+    struct row_text text;
+
+    snprintf(*text.cells, sizeof(*text.cells), "%s", name);
+    if (!report->baseline_names)
+        report->baseline_names = json_array();
+
+    json_t *copy = text_to_json(*text.cells);
+    if (json_array_append_new(report->baseline_names, copy) == 0)
+        return json_string_value(copy);
+    report->is_out_of_memory = true;
+    return "";
+}
 
 void report_add_row(struct report *report, const char *case_name, const char *name,
                     const struct report_row *row)
@@ -46,20 +65,8 @@ void report_add_row(struct report *report, const char *case_name, const char *na
     struct report_row *added = memcpy(&rows[report->row_count++], row, sizeof(*row));
     snprintf(added->case_name, sizeof(added->case_name), "%s", case_name);
     snprintf(added->name, sizeof(added->name), "%s", name);
-}
-
-/* JSON strings must be UTF-8, but a path or a host name may hold any bytes. */
-static json_t *text_to_json(const char *text)
-{
-    json_t *string = json_string(text);
-    char *copy = string ? NULL : strdup(text);
-
-    for (char *each = copy; each && *each; each++)
-        *each = *each & 0x80 ? '?' : *each;
-    if (copy)
-        string = json_string(copy);
-    free(copy);
-    return string;
+    if (row->baseline_name)
+        added->baseline_name = keep_baseline_name(report, row->baseline_name);
 }
 
 void report_add_fact(struct report *report, const char *key, const char *text)
@@ -90,6 +97,7 @@ void report_free(struct report *report)
     json_decref(report->notes);
     json_decref(report->plots);
     json_decref(report->figures);
+    json_decref(report->baseline_names);
     *report = (struct report){0};
 }
 
@@ -108,6 +116,19 @@ double samples_median(const struct samples *samples)
         return NAN;
     qsort(sorted.values, sorted.count, sizeof(*sorted.values), compare_values);
     return (sorted.values[(sorted.count - 1) / 2] + sorted.values[sorted.count / 2]) / 2;
+}
+
+double samples_spread(const struct samples *samples)
+{
+    double least = INFINITY, most = -INFINITY;
+
+    for (size_t i = 0; i < samples->count; i++) {
+        least = fmin(least, samples->values[i]);
+        most = fmax(most, samples->values[i]);
+    }
+    return samples->count < 2 ? NAN
+           : most == least    ? 0
+                              : (most - least) / 2 / samples_median(samples);
 }
 
 double row_ratio(const struct report_row *row)
@@ -208,8 +229,8 @@ static void format_target(const struct report_row *row, char *cell)
 
 static struct row_text format_headings(const struct report *report)
 {
-    struct row_text text = {
-        .cells = {"CASE", "WHAT", "FIGURE", "BASELINE", "", "RATIO", "TARGET", "", "OFF", "P99"}};
+    struct row_text text = {.cells = {"CASE", "WHAT", "FIGURE", "", "BASELINE", "", "", "RATIO",
+                                      "TARGET", "", "OFF", "P99"}};
     bool compares = false;
 
     for (size_t i = 0; i < report->row_count; i++)
@@ -229,20 +250,29 @@ static void format_ratio(double ratio, char *cell)
         sprintf(cell, ratio < 1e9 ? "%.3f" : "%.3g", ratio);
 }
 
+/* Fills two cells, with the median and the spread. */
+static void format_samples(const struct samples *samples, enum unit unit, char *median,
+                           char *spread)
+{
+    stpcpy(median, report_format_value(samples_median(samples), unit).text);
+    if (isfinite(samples_spread(samples)))
+        sprintf(spread, "±%.0f%%", fmin(100 * samples_spread(samples), 9999));
+}
+
 static struct row_text format_figures(const struct report_row *row)
 {
     struct row_text text = {0};
 
     stpcpy(text.cells[0], row->case_name);
     stpcpy(text.cells[1], row->name);
-    stpcpy(text.cells[2], report_format_value(samples_median(&row->figure), row->unit).text);
-    stpcpy(text.cells[3], report_format_value(samples_median(&row->baseline), row->unit).text);
-    stpcpy(text.cells[4], row->baseline_name ? row->baseline_name : "");
-    format_ratio(row_ratio(row), text.cells[5]);
-    format_target(row, text.cells[6]);
-    stpcpy(text.cells[7], verdict_names[row_judge(row)].in_table);
-    format_ratio(row->pair.control_ratio, text.cells[8]);
-    stpcpy(text.cells[9], report_format_value(row->pair.p99_ns, UNIT_NANOSECONDS).text);
+    format_samples(&row->figure, row->unit, text.cells[2], text.cells[3]);
+    format_samples(&row->baseline, row->unit, text.cells[4], text.cells[5]);
+    stpcpy(text.cells[6], row->baseline_name ? row->baseline_name : "");
+    format_ratio(row_ratio(row), text.cells[7]);
+    format_target(row, text.cells[8]);
+    stpcpy(text.cells[9], verdict_names[row_judge(row)]);
+    format_ratio(row->pair.control_ratio, text.cells[10]);
+    stpcpy(text.cells[11], report_format_value(row->pair.p99_ns, UNIT_NANOSECONDS).text);
     return text;
 }
 
@@ -283,9 +313,9 @@ static void add_cells(struct columns *columns, const struct row_text *text)
         columns_add(columns, "%s", text->cells[i]);
 }
 
-static int print_table(const struct report *report)
+int report_print_table(const struct report *report)
 {
-    struct columns columns = {.alignment = report->has_pairs ? "llrrlrllrr" : "llrrlrll"};
+    struct columns columns = {.alignment = report->has_pairs ? "llrlrllrllrr" : "llrlrllrll"};
     struct row_text text = report_format_row(report, NULL);
     const char *case_name = "",
                *isolation = json_string_value(json_object_get(report->about, "isolation"));
@@ -311,77 +341,6 @@ static int print_table(const struct report *report)
     if (*report_summary(report).text)
         printf("\n%s\n", report_summary(report).text);
     return error;
-}
-
-static json_t *samples_to_json(const struct samples *samples, const char *name, const char *suffix)
-{
-    json_t *values = json_array();
-
-    for (size_t i = 0; i < samples->count; i++)
-        json_array_append_new(values, json_output_number(samples->values[i]));
-    return json_pack("{s:s, s+:o, s+:o}", "name", name, "median_", suffix,
-                     json_output_number(samples_median(samples)), "samples_", suffix, values);
-}
-
-static json_t *target_to_json(const struct report_row *row)
-{
-    const char *suffix = row->baseline_name ? "ratio" : unit_suffixes[row->unit];
-    const struct target *target = &row->target;
-
-    if (!target->at_least && !target->at_most)
-        return json_null();
-    return json_pack("{s+:o*, s+:o*}", "min_", suffix,
-                     target->at_least ? json_real(target->at_least) : NULL, "max_", suffix,
-                     target->at_most ? json_real(target->at_most) : NULL);
-}
-
-static json_t *pair_to_json(const struct pair_details *pair)
-{
-    json_t *control =
-        pair->control_verdict == VERDICT_NO_TARGET
-            ? json_null()
-            : json_pack("{s:o, s:s}", "ratio", json_output_number(pair->control_ratio), "verdict",
-                        verdict_names[pair->control_verdict].in_json);
-
-    return json_pack("{s:o, s:o, s:o, s:o}", "control", control, "busy_cores",
-                     json_output_number(pair->busy_cores), "p99_ns",
-                     json_output_number(pair->p99_ns), "p99_alone_ns",
-                     json_output_number(pair->p99_alone_ns));
-}
-
-static json_t *row_to_json(const struct report_row *row)
-{
-    const char *suffix = unit_suffixes[row->unit];
-    json_t *baseline = row->baseline_name
-                           ? samples_to_json(&row->baseline, row->baseline_name, suffix)
-                           : json_null();
-
-    return json_pack("{s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "case", row->case_name, "figure",
-                     samples_to_json(&row->figure, row->name, suffix), "baseline", baseline,
-                     "ratio", json_output_number(row_ratio(row)), "target", target_to_json(row),
-                     "verdict", verdict_names[row_judge(row)].in_json, "marked",
-                     row_judge(row) == VERDICT_CANNOT_JUDGE);
-}
-
-static int print_json(const struct report *report)
-{
-    json_t *rows = json_array();
-
-    for (size_t i = 0; i < report->row_count; i++) {
-        json_t *row = row_to_json(&report->rows[i]);
-
-        if (report->has_pairs)
-            json_object_update_new(row, pair_to_json(&report->rows[i].pair));
-        json_array_append_new(rows, row);
-    }
-
-    json_t *document = json_pack("{s:i, s:b, s:O, s:o}", "version", FORMAT_VERSION, "met",
-                                 report_is_met(report), "about", report->about, "notes",
-                                 report->notes ? json_incref(report->notes) : json_array());
-    if (report->figures)
-        json_object_update(document, report->figures);
-    json_object_set_new(document, "rows", rows);
-    return json_output_print(document);
 }
 
 static void add_run_metadata(struct report *report, char **argv)
@@ -415,7 +374,8 @@ int report_deliver(struct report *report, const struct report_output *output)
         return -ENOMEM;
     }
 
-    int error = output->as_json ? print_json(report) : print_table(report);
+    int error =
+        output->as_json ? json_output_print(report_to_json(report)) : report_print_table(report);
     int page_error = output->html_path ? page_write(report, output->argv[0], output->html_path) : 0;
     return error ? error : page_error;
 }

@@ -50,6 +50,9 @@ static inline struct samples samples_of(double value)
 /* Returns NaN if there are no samples. */
 double samples_median(const struct samples *samples);
 
+/* Half of the range, as a fraction of the median. Returns NaN for fewer than two samples. */
+double samples_spread(const struct samples *samples);
+
 enum target_verdict {
     VERDICT_NO_TARGET,
     VERDICT_MET,
@@ -91,10 +94,11 @@ struct report {
     bool has_pairs; /* The rows are pairs of the isolation matrix, which have more columns. */
     struct report_row *rows;
     size_t row_count;
-    json_t *about;   /* An object of strings that describe the run, such as the device. */
-    json_t *notes;   /* An array of strings. */
-    json_t *plots;   /* See plot.h. */
-    json_t *figures; /* An object whose members are added to the JSON output. */
+    json_t *about;          /* An object of strings that describe the run, such as the device. */
+    json_t *notes;          /* An array of strings. */
+    json_t *plots;          /* See plot.h. */
+    json_t *figures;        /* An object whose members are added to the JSON output. */
+    json_t *baseline_names; /* An array of the strings that the rows point to. */
     bool is_out_of_memory;
 };
 
@@ -122,9 +126,12 @@ struct report_output {
  */
 int report_deliver(struct report *report, const struct report_output *output);
 
+/* Prints only the table. Returns 0, or a negative errno after logging the error. */
+int report_print_table(const struct report *report);
+
 /* The rest is shared by the terminal's table and the HTML page. */
 
-#define REPORT_COLUMNS 8
+#define REPORT_COLUMNS 10
 #define REPORT_PAIR_COLUMNS 2
 
 struct row_text {

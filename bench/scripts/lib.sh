@@ -42,6 +42,32 @@ sample() {
     SAMPLES[$1]+="${2:-missing} "
 }
 
+is_figure() {
+    [[ $1 =~ ^[0-9.]*[1-9][0-9.]*$ ]]
+}
+
+# sample_figure KEY FIGURE [FACTOR]: a figure that is missing or zero fails the case.
+sample_figure() {
+    is_figure "$2" || fail "the run for '$1' gave no figure"
+    sample "$1" "$(calculate %g "$2 * ${3:-1}")"
+}
+
+# sample_rates SECONDS: samples each tenant's Gb/s, with the tenant's name as the key. A status reads
+# the device's counters last, so the first status runs during the sleep and both are equally late.
+sample_rates() {
+    local start_s=$EPOCHREALTIME name rate
+
+    fairverbs status --json >before.json &
+    sleep "$1"
+    start_s=$(calculate %f "$EPOCHREALTIME - $start_s")
+    fairverbs status --json >after.json
+    wait $!
+    while read -r name rate; do
+        sample "$name" "$rate"
+    done < <(jq -rs --argjson span "$start_s" 'map(.ports[0].tenants | INDEX(.name)) | .[0] as $before | .[1][] |
+        "\(.name) \((.counters.request_bytes - $before[.name].counters.request_bytes) * 8e-9 / $span)"' before.json after.json)
+}
+
 # row NAME UNIT KEY [BASELINE_KEY BASELINE_NAME [MIN_RATIO MAX_RATIO]]: adds a row to the report.
 # Either bound may be empty. bench/cli/script_report.c has the record's format and the units.
 row() {

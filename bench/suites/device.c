@@ -50,6 +50,27 @@ static const struct bench_case engine_cases[] = {
         {{BANDWIDTH_TO_UCX, {NO_TARGET}}},
     },
     {
+        "write-rate-put",
+        "write-rate against the same operation, UCX's put, which over shared memory is a plain "
+        "store",
+        {experiment_bandwidth, .load = {RATE("write")},
+         .peer = {"ucp_put_bw", UCX_SHARED_MEMORY, 16, 50000000}},
+        {{RATE_TO_UCX, {NO_TARGET}}},
+    },
+    {
+        "send-rate",
+        "16 B SENDs in lists of 32, against UCX's tagged sends over shared memory",
+        {experiment_bandwidth, .load = {RATE("send")}, .peer = {UCX_RATE}},
+        {{RATE_TO_UCX, {NO_TARGET}}},
+    },
+    {
+        "send-lat-shm",
+        "send-lat against UCX over shared memory, where each end has a core",
+        {experiment_latency, .probe = {LATENCY("send")},
+         .peer = {"tag_lat", UCX_SHARED_MEMORY, 16, 1000000}},
+        {{MEDIAN_TO_UCX, {NO_TARGET}}},
+    },
+    {
         "staged-write-bw",
         "write-bw with no memory moved",
         {experiment_bandwidth, .load = {BULK("write"), .is_staged = true},

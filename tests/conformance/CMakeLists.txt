@@ -8,5 +8,5 @@ set_target_properties(fast-clock PROPERTIES
 # The scripts build the MPI programs with the compiler wrapper of the MPI under test. This target
 # exists only to give clang-tidy their compile commands.
 pkg_check_modules(OPEN_MPI QUIET ompi-c)
-add_library(mpi_programs OBJECT EXCLUDE_FROM_ALL mpi_pingpong.c mpi_ring.c)
+add_library(mpi_programs OBJECT EXCLUDE_FROM_ALL mpi_allreduce.c mpi_pingpong.c mpi_ring.c)
 target_include_directories(mpi_programs SYSTEM PRIVATE ${OPEN_MPI_INCLUDE_DIRS})

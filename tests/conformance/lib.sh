@@ -40,3 +40,21 @@ build_mpi_program() {
     "mpicc.$1" -O2 -Wall -Wextra -o "mpi-$2" "$HERE/mpi_$2.c" >mpicc.out 2>&1 ||
         cannot_run "mpicc.$1 failed: $(grep -m 1 . mpicc.out)"
 }
+
+readonly UCX_VERBS=rc_verbs,ud_verbs
+
+# run_open_mpi fv0|ucx-tcp|btl-tcp LEAST_TRAFFIC COMMAND...: runs two ranks over that transport, with
+# mpirun's default binding. Their output is in mpi.log.
+run_open_mpi() {
+    local run=() flags=(--mca pml ucx --mca pml_ucx_tls any --mca pml_ucx_devices any --mca btl self)
+
+    case $1 in
+    fv0) run=("UCX_TLS=$UCX_VERBS" UCX_NET_DEVICES=fv0:1 fairverbs run "--require-traffic=$2" --) ;;
+    ucx-tcp) run=(UCX_TLS=tcp UCX_NET_DEVICES=lo) ;;
+    btl-tcp) flags=(--mca pml ob1 --mca btl 'tcp,self' --mca btl_tcp_if_include lo) ;;
+    esac
+    start mpi "${AS_USER[@]}" env "HOME=$PWD" "TMPDIR=$PWD" "${run[@]}" mpirun.openmpi -n 2 \
+        --allow-run-as-root --host localhost:2 --timeout "$PATIENCE_S" --mca oob_tcp_if_include lo \
+        "${flags[@]}" "${@:3}"
+    finish mpi
+}

@@ -65,4 +65,15 @@ test_no_system_call_but_to_wait_or_wake() {
         "${traced[@]}" -o tenant-calls.log -e "trace=!$waiting,$stepping_off_the_engines_core"
 }
 
+test_an_idle_tenant_costs_the_daemon_under_300_kib() { # labels: unsanitized
+    local before_kib each_kib
+
+    start_daemon
+    before_kib=$(awk '/^VmRSS:/ { print $2 }' "/proc/${PID[daemon]}/status")
+    start idle fairverbs run -- bench-contexts 100 0 "$PATIENCE_S"
+    eventually status_shows '[tenants[] | select(.qps == 1)] | length == 100'
+    each_kib=$((($(awk '/^VmRSS:/ { print $2 }' "/proc/${PID[daemon]}/status") - before_kib) / 100))
+    ((each_kib < 300)) || fail "each tenant costs $each_kib KiB"
+}
+
 run_test "$@"

@@ -126,7 +126,7 @@ test_scripts_replace_only_their_own() {
     expect_equal files 2 "$(find 'my cases' -type f | wc -l)"
     rm 'my cases/victim/latency_read.sh'
     fairverbs bench isolation --write-scripts --directory 'my cases' >/dev/null
-    expect_output "26 victims and 65 attackers" fairverbs bench isolation --write-scripts --directory 'my cases'
+    expect_output "26 victims and 68 attackers" fairverbs bench isolation --write-scripts --directory 'my cases'
     expect_equal notes precious "$(<'my cases/notes')"
     start bench-attacker 'my cases/attacker/BW/BW-1MB_ib_read_bw.sh'
     eventually has_made_requests bench-attacker 10
