@@ -225,10 +225,27 @@ TEST(requests_to_another_host_are_delayed_once_despite_losses)
     close_port();
 }
 
+/* With a retry every 40 us, the engine could not sleep, and on a busy core would lose time slices.
+ */
+TEST(a_send_that_finds_no_receive_for_long_retries_seldom)
+{
+    open_port((struct port_model){0}, IBV_QPT_RC, 1);
+    post(0, IBV_WR_SEND);
+    for (uint64_t end_ns = network.now_ns + SECOND; network.now_ns < end_ns;)
+        network_tick(10 * MICROSECOND);
+    assert_in_range(requester.tenant.counters.rnr_waits, 200, 300);
+
+    uint64_t posted_ns = network.now_ns;
+    test_qp_post_receive(peers, 0, 8);
+    assert_in_range(await(test_qp_poll_send, qps) - posted_ns, 0, 5 * MILLISECOND + TOLERANCE_NS);
+    close_port();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_send_arrives_after_one_delay_and_completes_after_two),
+        cmocka_unit_test(a_send_that_finds_no_receive_for_long_retries_seldom),
         cmocka_unit_test(an_unreliable_send_waits_for_no_acknowledgement),
         cmocka_unit_test(requests_of_any_kind_overlap_their_delays),
         cmocka_unit_test(a_queue_moves_its_depth_in_each_round_trip),

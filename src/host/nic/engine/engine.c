@@ -147,6 +147,15 @@ void engine_idle(struct engine *engine, uint64_t deadline_ns)
         sleep_until(engine, max_u64(deadline_ns, engine->now_ns + engine->slack_ns));
         return;
     }
+    /*
+     * Spinning for a near deadline would yield the core for a whole time slice. Any tenant can keep
+     * a deadline near, with a short RNR timer, and its neighbours would wait for those slices.
+     */
+    if (idling_core_is_contended(&engine->idling, engine->now_ns)) {
+        deadline_ns = min_u64(deadline_ns, timer_next_deadline_ns(&engine->deferrable_timers));
+        sleep_until(engine, max_u64(deadline_ns, engine->now_ns + SLEEP_MARGIN_NS));
+        return;
+    }
     if (idling_prefers_sleep(&engine->idling, engine->now_ns) &&
         deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;

@@ -36,6 +36,8 @@
 
 /* The wait of a datagram that finds no bounce buffer doubles at most this many times. */
 #define NO_BUFFER_DOUBLINGS 7
+#define RNR_WAITS_PER_DOUBLING 8
+#define LONGEST_RNR_WAIT_NS (5 * MILLISECOND)
 /* Further completions wait for a turn, so that the tenant pays for them. */
 #define MOST_TIMER_COMPLETIONS 64
 
@@ -231,6 +233,18 @@ static void wait_for_buffer(struct qp *qp)
     requester->rnr_waits += requester->rnr_waits < NO_BUFFER_DOUBLINGS;
 }
 
+/*
+ * min_rnr_timer is only a lower bound. A request that retries without limit waits longer as its
+ * retries go on, so that a peer that never posts a receive cannot keep the engine from sleeping.
+ */
+static uint64_t lengthen_rnr_wait(struct requester *requester, uint64_t least_ns)
+{
+    uint64_t wait_ns = least_ns << requester->rnr_waits / RNR_WAITS_PER_DOUBLING;
+
+    requester->rnr_waits += wait_ns < LONGEST_RNR_WAIT_NS;
+    return max_u64(min_u64(wait_ns, LONGEST_RNR_WAIT_NS), least_ns);
+}
+
 /* Schedules a retry of the current request, or records its error. */
 static void handle_failure(struct qp *qp, const struct qp *peer, enum verdict verdict)
 {
@@ -254,8 +268,9 @@ static void handle_failure(struct qp *qp, const struct qp *peer, enum verdict ve
         back_off(qp, ack_timeout_ns(qp->attributes.timeout));
     } else if (verdict == VERDICT_RNR) {
         counters->rnr_waits++;
-        if (qp->attributes.rnr_retry != RNR_RETRY_FOREVER &&
-            requester->rnr_waits++ == qp->attributes.rnr_retry)
+        if (qp->attributes.rnr_retry == RNR_RETRY_FOREVER)
+            back_off(qp, lengthen_rnr_wait(requester, rnr_wait_ns(peer->attributes.min_rnr_timer)));
+        else if (requester->rnr_waits++ == qp->attributes.rnr_retry)
             requester->failure = IBV_WC_RNR_RETRY_EXC_ERR;
         else
             back_off(qp, rnr_wait_ns(peer->attributes.min_rnr_timer));
