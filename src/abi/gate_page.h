@@ -67,6 +67,14 @@ struct gate_page {
     alignas(CACHE_LINE) struct gate_report report;
     struct latencies latencies;
     struct gid_filter peers; /* The destination GID of every QP that the gate has connected. */
+
+    /* The first release's gates and daemons lack the fields below, and leave them zero. */
+
+    /*
+     * Written by the daemon before `policy`. While the gate has no more than this cost in flight,
+     * it may pass requests to the device as they are, and need not time them.
+     */
+    alignas(CACHE_LINE) uint64_t untimed_cost;
 };
 
 /*

@@ -1,4 +1,4 @@
-add_library(governor STATIC caps.c governor.c meter.c preempt.c shares.c window.c)
+add_library(governor STATIC caps.c deep.c governor.c meter.c preempt.c shares.c window.c)
 target_link_libraries(governor PUBLIC sched)
 # A square root is then one instruction, and no program needs libm.
 target_compile_options(governor PRIVATE -fno-math-errno)

@@ -81,6 +81,7 @@ static void divide_among_gates(struct cap_division division, struct governor_ten
         struct gate_policy *policy = &gate->policy;
 
         policy->caps[division.cap] = part_of(&level, 1, gate_need(&division, gate));
+        gate->untimed_cost = 0;
         if (division.cap == CAP_BITS)
             policy->chunk_bytes =
                 stricter(policy->chunk_bytes,

@@ -6,7 +6,7 @@
 
 /* The largest chunk while no tenant is sensitive. */
 #define COARSE_CHUNK_BYTES (256 * KIB)
-/* Posted work cannot be recalled, so a shared device is given only about this much at a time. */
+/* Posted work cannot be recalled, so a device is given only about this much at a time. */
 #define DEEP_WINDOW_NS MILLISECOND
 
 static inline double windowed_max_get(const struct windowed_max *windowed_max)
@@ -94,9 +94,14 @@ void meter_read(struct governor *governor);
  * window.
  */
 double meter_rate(const struct governor *governor);
-/* The cost that keeps the port busy for DEEP_WINDOW_NS, or for two round trips if that is more. */
-double meter_deep_window(const struct governor *governor);
-uint64_t meter_coarse_chunk(const struct governor *governor);
+
+/* deep.c: the cost that keeps the port busy for DEEP_WINDOW_NS, or for two round trips if that is
+ * more. */
+double deep_window(const struct governor *governor);
+/* The chunk size among bulk tenants. */
+uint64_t deep_chunk(const struct governor *governor);
+/* Writes the policies of a tenant that has no active neighbour. */
+void deep_shape(const struct governor *governor, struct governor_tenant *tenant);
 
 struct feedback {
     double gain;   /* The fraction of an error that one feedback interval corrects. */

@@ -60,32 +60,11 @@ static bool clear_policies(struct governor *governor)
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             gate->policy = (struct gate_policy){.epoch = governor->epoch};
+            gate->untimed_cost = 0;
             any = true;
         }
     }
     return any;
-}
-
-/*
- * While all other tenants are idle, allow about 1 ms of work in the NIC, which bounds the wait of a
- * tenant that becomes active.
- */
-static void shape_beside_idle(const struct governor *governor, struct governor_tenant *tenant)
-{
-    uint64_t busy_gates = 0;
-
-    list_for_each (gate, &tenant->gates, struct governor_gate, link)
-        busy_gates += gate_is_busy(gate);
-    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        uint64_t window = meter_deep_window(governor) / max_u64(busy_gates, 1);
-
-        gate->policy = (struct gate_policy){
-            .epoch = governor->epoch,
-            .chunk_bytes = meter_coarse_chunk(governor),
-        };
-        for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-            gate->policy.window[direction] = max_u64(window, MIN_WINDOW);
-    }
 }
 
 static void set_overdue(const struct governor *governor, struct governor_tenant *tenant)
@@ -99,7 +78,7 @@ static void set_overdue(const struct governor *governor, struct governor_tenant 
     }
 }
 
-/* Writes the policies of a shared port. Returns the next epoch's length. */
+/* Writes the policies. Returns the next epoch's length. */
 static uint64_t shape(struct governor *governor)
 {
     uint64_t length_ns = governor->settings.shaping == SHAPING_WINDOW ? window_decide(governor)
@@ -107,7 +86,7 @@ static uint64_t shape(struct governor *governor)
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (!has_active_neighbour(governor, tenant))
-            shape_beside_idle(governor, tenant);
+            deep_shape(governor, tenant);
         set_overdue(governor, tenant);
     }
     return length_ns;
@@ -124,11 +103,11 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     if (!clear_policies(governor))
         return NEVER;
     group_accounts(governor);
-    /* A tenant that is alone is not shaped. Another tenant's first QP triggers an early epoch. */
-    if (governor->settings.shaping != SHAPING_NONE && governor->tenant_counts.live > 1)
+    if (governor->settings.shaping != SHAPING_NONE && governor->tenant_counts.live)
         length_ns = shape(governor);
-    /* The windows of idle tenants need no adjusting, so run less often. */
-    if (governor->tenant_counts.active == 0)
+    /* Run less often while there are no shares to adjust. A tenant's first QP triggers an early
+     * epoch. */
+    if (governor->tenant_counts.active == 0 || governor->tenant_counts.live == 1)
         length_ns = max_u64(length_ns, IDLE_EPOCH_NS / 4);
     caps_divide(governor);
     return now_ns + length_ns;

@@ -5,6 +5,7 @@
  *   meter.c              measures the port's rate and delays, and classifies tenants
  *   shares.c             gives each account, and then each tenant, a fraction of the port
  *   window.c, preempt.c  turn the fractions into policies; a port uses one of the two
+ *   deep.c               replaces the policies of a tenant that has no active neighbour
  *   caps.c               adds the maximum rates
  *
  * The governor does no I/O, reads no clock, never allocates and takes no lock. The caller owns all
@@ -67,6 +68,7 @@ struct governor {
 
     /* The port's measured peak rates, in cost or requests per nanosecond. */
     struct windowed_max cost_rate, request_rate, qp_request_rate;
+    struct windowed_max burst_rate; /* The cost of one timed group of requests, over its delay. */
     /* The least base delay of any flow, and the least recent delay. */
     uint64_t base_rtt_ns, rtt_ns;
     uint64_t period_start_ns; /* When the windowed maxima were last rotated. */
@@ -151,6 +153,7 @@ struct governor_gate {
     /* Input: a fresh copy before each epoch. It need not be trustworthy. */
     struct gate_report report;
     struct gate_policy policy; /* Output. */
+    uint64_t untimed_cost;     /* Output. See `untimed_cost` in abi/gate_page.h. */
 
     struct list link;
     struct gate_report previous; /* The report of the epoch before. */

@@ -41,11 +41,15 @@ static void windowed_max_rotate(struct windowed_max *windowed_max)
         *windowed_max = (struct windowed_max){.previous = windowed_max->current};
 }
 
-static void read_delay(struct governor_flow *flow, const struct direction_report *report)
+static void read_delay(struct governor *governor, struct governor_flow *flow,
+                       const struct direction_report *report)
 {
     for (size_t class = 0; class < DELAY_CLASSES; class ++) {
         uint64_t delay_ns = min_u64(report->least_delay_ns[class], MAX_DELAY_NS);
 
+        if (delay_ns)
+            windowed_max_update(&governor->burst_rate,
+                                min_double((double)(UINT64_C(1) << class) / delay_ns, MAX_GROWTH));
         if (delay_ns && (!flow->delay_ns || delay_ns < flow->delay_ns)) {
             flow->delay_ns = flow->latest_delay_ns = delay_ns;
             flow->ns_per_cost = (double)delay_ns / (UINT64_C(1) << class);
@@ -70,7 +74,7 @@ static void read_flow(struct governor *governor, struct governor_gate *gate,
     flow->stuck = !flow->served && report->posted_cost > report->completed_cost;
     flow->delay_ns = 0;
     if (is_timed)
-        read_delay(flow, report);
+        read_delay(governor, flow, report);
     if (!flow->delay_ns)
         return;
     if (!flow_base_ns(flow))
@@ -187,6 +191,7 @@ static void start_period(struct governor *governor)
     /* Low rates on a port that no tenant tries to fill do not show that the port is slower. */
     if (loaded) {
         windowed_max_rotate(&governor->cost_rate);
+        windowed_max_rotate(&governor->burst_rate);
         windowed_max_rotate(&governor->request_rate);
         windowed_max_rotate(&governor->qp_request_rate);
     }
@@ -235,15 +240,4 @@ double meter_rate(const struct governor *governor)
 
     return clamp_double(configured ? configured : windowed_max_get(&governor->cost_rate), MIN_RATE,
                         MAX_GROWTH);
-}
-
-double meter_deep_window(const struct governor *governor)
-{
-    return max_double(meter_rate(governor) * max_u64(DEEP_WINDOW_NS, 2 * governor->base_rtt_ns),
-                      2 * CHUNK_MULTIPLE);
-}
-
-uint64_t meter_coarse_chunk(const struct governor *governor)
-{
-    return round_to_chunk(min_double(meter_deep_window(governor) / 4, COARSE_CHUNK_BYTES));
 }

@@ -296,7 +296,7 @@ uint64_t preempt_decide(struct governor *governor)
     double rounds[] = {find_round(governor, false), find_round(governor, true)};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         write_policies(governor, tenant, rounds[has_configured_waits(governor, tenant)],
-                       meter_deep_window(governor) * share_of(tenant)->fraction *
+                       deep_window(governor) * share_of(tenant)->fraction *
                            (chunk_of(governor, tenant) ? SPLIT_WINDOW_FACTOR : 1));
     if (sliced)
         assign_slices(governor, bulk_tenants, bulk_fractions);

@@ -1,7 +1,7 @@
 /*
  * The `window` mode, which isolates tenants on any device by bounding their work inside it.
  *
- * It runs on the engine's thread, once per epoch (governor.h). A flow is one direction of one gate.
+ * It runs once per epoch (governor.h). A flow is one direction of one gate.
  * A sensitive tenant is one of class latency or rate. A flow is stopped if its window held work
  * back.
  *
@@ -122,7 +122,7 @@ static double target_ns(const struct governor *governor, double base_ns)
     if (!governor->tenant_counts.sensitive)
         queue_ns = max_double(COARSE_QUEUE_NS,
                               clamp_double(governor->tenant_counts.active, 2, MAX_QUEUED_CHUNKS) *
-                                  meter_coarse_chunk(governor) / meter_rate(governor));
+                                  deep_chunk(governor) / meter_rate(governor));
     /*
      * A gate asks for a completion once per quarter of its window, so only three quarters may be in
      * flight. Keeping the port full therefore takes 4/3 of the base delay. Allow 3/2.
@@ -261,7 +261,7 @@ static uint64_t choose_chunk(const struct governor *governor, const struct gover
 {
     if (has_sensitive_neighbour(governor, tenant))
         return fine_chunk(governor, tenant, min_double(governor->fine_chunk_bytes, window));
-    return round_to_chunk(min_double(meter_coarse_chunk(governor), window));
+    return round_to_chunk(min_double(deep_chunk(governor), window));
 }
 
 /*

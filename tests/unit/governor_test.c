@@ -100,25 +100,24 @@ TEST(a_port_with_no_gate_needs_no_epoch)
     assert_int_equal(port.due_ns, NEVER);
 }
 
-TEST(a_tenant_is_shaped_only_while_another_has_a_qp)
+TEST(a_tenant_has_a_window_even_alone_but_is_timed_only_beside_another)
 {
     for (size_t i = 0; i < ARRAY_SIZE(shapings); i++) {
         struct port port;
+        bool shapes = shapings[i] != SHAPING_NONE;
 
         open_port(&port, (struct governor_settings){.shaping = shapings[i]});
         const struct gate_policy *policy = add_tenant(&port, bulk);
         add_tenant(&port, no_qps);
         add_gate(&port, 0, latency);
-        run(&port, 5);
-        assert_unshaped(policy);
-
-        port.loads[1] = latency;
-        run(&port, 1);
-        assert_int_equal(policy->window[DIRECTION_OUT] > 0, shapings[i] != SHAPING_NONE);
-
-        port.loads[1] = no_qps;
-        run(&port, 1);
-        assert_unshaped(policy);
+        for (int step = 0; step < 3; step++) {
+            port.loads[1] = step == 1 ? latency : no_qps;
+            run(&port, 5);
+            assert_int_equal(policy->window[DIRECTION_OUT] > 0, shapes);
+            assert_int_equal(port.gates[0].untimed_cost > 0, shapes && step != 1);
+        }
+        if (!shapes)
+            assert_unshaped(policy);
     }
 }
 
@@ -357,7 +356,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_port_with_no_gate_needs_no_epoch),
-        cmocka_unit_test(a_tenant_is_shaped_only_while_another_has_a_qp),
+        cmocka_unit_test(a_tenant_has_a_window_even_alone_but_is_timed_only_beside_another),
         cmocka_unit_test(beside_an_idle_neighbour_a_millisecond_of_work_is_in_the_device),
         cmocka_unit_test(a_maximum_rate_is_divided_by_need),
         cmocka_unit_test(preempt_cuts_and_waits_only_beside_a_sensitive_tenant),

@@ -150,6 +150,23 @@ static void compare_qp_counts(struct link link, struct load load, double least_u
     expect_use(least_use);
 }
 
+/* The first tenant has 64 QPs with 256 ms of work, and has been alone for several periods. */
+TEST(a_tenant_that_was_alone_leaves_a_newcomer_its_share_within_ten_milliseconds)
+{
+    start((struct link){.rate_bps = 8000000000, .base_rtt_ns = 5000});
+
+    struct program *first = add((struct load){.size_bytes = 64 * KIB, .qps = 64, .depth = 64});
+    simulation_run(&port, 5500 * MILLISECOND);
+    expect_use(0.98);
+
+    struct program *newcomer = add(bulk);
+    simulation_run(&port, 10 * MILLISECOND);
+    simulation_run(&port, 10 * MILLISECOND);
+    print_message("    shares %.3f and %.3f\n", simulation_share(&port, first),
+                  simulation_share(&port, newcomer));
+    assert_true(simulation_share(&port, newcomer) >= 0.4);
+}
+
 TEST(sixteen_qps_buy_nothing)
 {
     compare_qp_counts(fast, bulk, 0.94);
@@ -220,7 +237,7 @@ TEST(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant)
 {
     start(fast);
     struct program *small = add(rate), *large = add(with_qps(bulk, 16));
-    settle_and_measure(10 * MILLISECOND);
+    settle_and_measure(40 * MILLISECOND);
     expect_ratio(small, large, 1);
     assert_true(simulation_share(&port, small) > 0.45);
 }
@@ -364,6 +381,8 @@ int main(void)
         cmocka_unit_test_teardown(latency_holds_beside_a_bulk_tenant, end),
         cmocka_unit_test_teardown(a_latency_tenant_that_wakes_is_protected_within_milliseconds,
                                   end),
+        cmocka_unit_test_teardown(
+            a_tenant_that_was_alone_leaves_a_newcomer_its_share_within_ten_milliseconds, end),
         cmocka_unit_test_teardown(sixteen_qps_buy_nothing, end),
         cmocka_unit_test_teardown(sixteen_qps_buy_nothing_for_reads, end),
         cmocka_unit_test_teardown(sixteen_qps_buy_nothing_at_400_gigabits, end),

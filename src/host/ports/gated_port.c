@@ -42,8 +42,10 @@ void gated_port_run_epoch(struct gated_port *port)
     port->last_epoch_ns = now_ns;
 
     uint64_t next_ns = governor_run(&port->governor, now_ns);
-    list_for_each (gate, &port->gates, struct governed_gate, port_link)
+    list_for_each (gate, &port->gates, struct governed_gate, port_link) {
+        publish(&gate->page->untimed_cost, &gate->governed.untimed_cost, sizeof(uint64_t));
         publish(&gate->page->policy, &gate->governed.policy, sizeof(gate->page->policy));
+    }
     governor_thread_schedule(port->thread, &port->next_epoch, next_ns);
 }
 

@@ -118,12 +118,23 @@ void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns)
     free(qp->records);
 }
 
+bool gate_qp_holds_ah(const struct gate_qp *qp, const struct ibv_ah *ah)
+{
+    for (uint32_t index = qp->posted; qp->setup.type == IBV_QPT_UD && index != qp->issued;
+         index--) {
+        if (held_at(qp, index - 1)->wr.wr.ud.ah == ah)
+            return true;
+    }
+    return false;
+}
+
 static void load_policy(struct gate_port *port)
 {
     struct gate_policy *policy = &port->policy;
     struct gate_report *report = report_of(port);
 
     copy_once(policy, &port->page->policy, sizeof(*policy));
+    port->untimed_cost = __atomic_load_n(&port->page->untimed_cost, __ATOMIC_RELAXED);
     policy->chunk_bytes = align_up(policy->chunk_bytes, CHUNK_MULTIPLE);
     port->is_shaping = policy->window[DIRECTION_OUT] || policy->window[DIRECTION_IN] ||
                        policy->chunk_bytes || is_capped(policy) || policy->turn_cost ||
@@ -146,7 +157,7 @@ bool gate_refresh(struct gate *gate)
         if (unlikely(__atomic_load_n(&port->page->policy.epoch, __ATOMIC_ACQUIRE) !=
                      port->policy.epoch))
             load_policy(port);
-        needs_time |= port->is_shaping || report_of(port)->busy_qps;
+        needs_time |= (port->is_shaping && !port->untimed_cost) || report_of(port)->busy_qps;
     }
     return needs_time;
 }

@@ -21,7 +21,8 @@
  * first chunk that fails. That completion waits in a gate_cq until the program polls.
  *
  * A request that is submitted under a policy is called timed: it counts against the window, and the
- * delay until its completion is reported to the governor.
+ * delay until its completion is reported to the governor. A tenant with no active neighbour may
+ * have some work in flight that is not timed, which makes its usual requests nearly free.
  *
  * The gate does I/O and reads the clock only through `gate_ops`. It takes no lock, so calls on one
  * gate must not overlap: the wrapper holds its context's spinlock. It allocates only when an object
@@ -68,7 +69,8 @@ struct gate_ops {
      * gate's owner must then decrement `cq->pending_events` once it has.
      */
     bool (*raise_event)(struct gate_cq *cq);
-    /* Times the few requests whose latency is sampled. If it is NULL, none is sampled. */
+    /* Times the few requests whose latency is sampled, and a post that was given no time but needs
+     * one. If it is NULL, none is sampled, and every call must be given the time. */
     uint64_t (*read_clock_ns)(void);
 };
 
@@ -103,6 +105,7 @@ struct gate_port {
     struct list link;
     struct gate_page *page;
     struct gate_policy policy; /* A copy of the page's, which changes only in gate_refresh(). */
+    uint64_t untimed_cost;     /* Copied with the policy. */
     bool is_shaping;           /* The policy sets some limit. */
     struct gate_run_queue run_queues[DIRECTION_COUNT];
     enum direction last_direction;    /* The run queue that was served last. */
@@ -229,9 +232,13 @@ void gate_qp_suspend(struct gate_qp *qp, bool is_suspended);
  */
 bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns);
 
+/* Whether one of the QP's held requests names the address handle. */
+bool gate_qp_holds_ah(const struct gate_qp *qp, const struct ibv_ah *ah);
+
 /*
  * Loads any new policies. Call it before the functions below. If it returns false there is nothing
- * to time and they accept any `now_ns`, so an unshaped program need not read the clock.
+ * to time and they accept zero for `now_ns`, so a program with little in flight need not read the
+ * clock.
  */
 bool gate_refresh(struct gate *gate);
 

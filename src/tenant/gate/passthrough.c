@@ -128,7 +128,8 @@ uint64_t passthrough_held_list(struct gate_batch *batch)
     return summary.cost;
 }
 
-bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
+bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped,
+                      uint64_t now_ns, int *error)
 {
     struct ibv_send_wr *list = *next, *refused = NULL;
     uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
@@ -136,8 +137,6 @@ bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t no
 
     if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
         return false;
-
-    bool is_shaped = qp->port->is_shaping;
     if (is_shaped && !schedule_allows_passthrough(qp, direction_of(list), now_ns))
         return false;
     if (!record_runs(qp, list, NULL, room, &summary))

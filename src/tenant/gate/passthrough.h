@@ -12,7 +12,8 @@
  * Posts the program's own list, with no copy. Returns false, having posted nothing, if the list has
  * to wait or be changed. Otherwise stores the device's result in `*error`.
  */
-bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error);
+bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped,
+                      uint64_t now_ns, int *error);
 
 /*
  * Posts the QP's oldest held list, after the batch's contents, if it is a short list of small

@@ -86,16 +86,33 @@ static int hold_list(struct gate_qp *qp, struct ibv_send_wr **next)
     return error;
 }
 
-/* Takes one or more requests from `*next`. A new request never overtakes a held one. */
-static int take(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
+/* Whether the whole list fits in what the port may have in flight without timing it. */
+static bool may_go_untimed(const struct gate_qp *qp, const struct ibv_send_wr *wr)
 {
-    bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping;
+    const struct gate_report *report = report_of(qp->port);
+    uint64_t cost = 0;
+
+    if (!qp->port->untimed_cost || report->held_requests)
+        return false;
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        cost += report->directions[direction].posted_cost -
+                report->directions[direction].completed_cost;
+    for (; wr && cost <= qp->port->untimed_cost &&
+           (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
+         wr = wr->next)
+        cost += cost_of(wr, request_size(wr));
+    return !wr && cost <= qp->port->untimed_cost;
+}
+
+/* Takes one or more requests from `*next`. A new request never overtakes a held one. */
+static int take(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped, uint64_t now_ns)
+{
     int error = 0;
 
     if (unlikely(gate_qp_room(qp) == 0))
         return ENOMEM;
     if (!holds_requests(qp) && device_room(qp)) {
-        if (passthrough_list(qp, next, now_ns, &error))
+        if (passthrough_list(qp, next, is_shaped, now_ns, &error))
             return error;
         if (!is_shaped || !can_be_held(qp, *next))
             return passthrough_copies(qp, next, is_shaped ? 1 : BATCH_REQUESTS);
@@ -125,7 +142,11 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
             qp->retired == qp->submitted && !report_of(qp->port)->busy_qps;
     if (stopwatch_is_due(&qp->stopwatch) && wr)
         time_list(qp, wr);
-    while (wr && !(error = take(qp, &wr, now_ns)))
+
+    bool is_shaped = qp->is_ready && qp->port->is_shaping && !may_go_untimed(qp, wr);
+    if (is_shaped && !now_ns)
+        now_ns = qp->gate->device->read_clock_ns();
+    while (wr && !(error = take(qp, &wr, is_shaped && qp->is_ready, now_ns)))
         continue;
     if (error) {
         *bad_wr = wr;
@@ -137,7 +158,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
         gate_qp_flush(qp, now_ns);
     } else if (holds_requests(qp)) {
         schedule_update(qp);
-        schedule_run(qp->port, now_ns);
+        schedule_run(qp->port, now_ns ? now_ns : qp->gate->device->read_clock_ns());
     }
     return error;
 }

@@ -19,6 +19,7 @@
 /* Only a completion reopens the window or frees send queue slots, so each needs several signals. */
 #define SIGNALS_PER_WINDOW 4
 #define SIGNALS_PER_QUEUE 4
+#define MAX_FLUSH_DEBT_NS SECOND
 
 void schedule_update(struct gate_qp *qp)
 {
@@ -270,6 +271,21 @@ uint64_t schedule_run(struct gate_port *port, uint64_t now_ns)
     return min_u64(deadline_ns, expire_overdue(port, now_ns));
 }
 
+/*
+ * Work that is flushed has passed the maximum rates at once, and the process's other QPs must not
+ * stall for long to make up for that. A QP that has failed sends nothing, and owes nothing.
+ */
+static void limit_debts(struct gate_qp *qp, const uint64_t *ready_before_ns, uint64_t now_ns)
+{
+    for (enum cap cap = 0; cap < CAP_COUNT; cap++) {
+        struct bucket *bucket = &qp->port->buckets[cap];
+
+        bucket->ready_ns =
+            min_u64(bucket->ready_ns,
+                    max_u64(ready_before_ns[cap], qp->has_failed ? 0 : now_ns + MAX_FLUSH_DEBT_NS));
+    }
+}
+
 bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns)
 {
     bool held_any = holds_requests(qp);
@@ -277,11 +293,15 @@ bool gate_qp_flush(struct gate_qp *qp, uint64_t now_ns)
 
     if (!qp->port)
         return false;
+
+    uint64_t ready_before_ns[] = {qp->port->buckets[CAP_BITS].ready_ns,
+                                  qp->port->buckets[CAP_MESSAGES].ready_ns};
     turns_release_all(qp->port);
     batch_open(&batch, qp, now_ns);
     while (holds_requests(qp) && device_room(qp))
         batch_add_chunk(&batch, 0);
     batch_close(&batch);
+    limit_debts(qp, ready_before_ns, now_ns);
     list_remove(&qp->ready_link);
     schedule_update(qp);
     return held_any;

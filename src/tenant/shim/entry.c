@@ -26,6 +26,7 @@
 #include "tenant/fv0/queues/qp.h"
 #include "tenant/fv0/queues/srq.h"
 #include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/ah.h"
 #include "tenant/wrapper/cq.h"
 #include "tenant/wrapper/open.h"
 #include "tenant/wrapper/qp.h"

@@ -47,6 +47,8 @@ struct gated_context {
     pthread_mutex_t control;
     struct daemon_link ports[GATED_MAX_PORTS];
     uint32_t port_count;
+    struct list waiting_ahs; /* See ah.h. */
+    uint32_t waiting_ah_count;
     struct ibv_pd *pd;                /* For hidden QPs. */
     struct ibv_comp_channel *channel; /* For hidden CQs. */
     struct gate_control preemption;   /* Only in the mode `preempt`. */

@@ -195,6 +195,7 @@ static void open_windows(struct daemon_link *link)
     struct gate_policy *policy = &link->gate.page->policy;
 
     spin_lock(link->gate_lock);
+    link->gate.page->untimed_cost = 0;
     *policy = (struct gate_policy){
         .epoch = policy->epoch + 1,
         .caps = {policy->caps[CAP_BITS], policy->caps[CAP_MESSAGES]},

@@ -6,6 +6,7 @@
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/ah.h"
 #include "tenant/wrapper/gate_ops.h"
 #include "tenant/wrapper/hidden_qp.h"
 #include "tenant/wrapper/poll.h"
@@ -71,6 +72,7 @@ static void free_context(struct gated_context *context)
         if (qp)
             gated_qp_free(container_of(qp, struct gated_qp, gate));
     }
+    gated_destroy_waiting_ahs(context);
     list_for_each (cq, &context->all_cqs, struct gated_cq, link)
         gated_cq_free(cq);
     for (uint32_t i = 0; i < context->port_count; i++)
@@ -109,6 +111,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
         .control = PTHREAD_MUTEX_INITIALIZER,
     };
     list_init(&context->all_cqs);
+    list_init(&context->waiting_ahs);
     error = provider_init(&context->provider, verbs);
     if (!error)
         error = create_resources(context);
@@ -170,15 +173,14 @@ struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
     return CHARGED(context, QUOTA_PDS, 0, PROVIDER(context, alloc_pd)(context));
 }
 
-/* Stops early once the gate has no work left. */
-static void for_each_qp(struct gated_context *context, void (*act)(struct gated_qp *qp))
+static void drain_qps(struct gated_context *context)
 {
     pthread_mutex_lock(&context->control);
     for (uint32_t handle = 0; context->has_work && handle < context->gate.qps.limit; handle++) {
         struct gate_qp *qp = table_get(&context->gate.qps, handle);
 
         if (qp)
-            act(container_of(qp, struct gated_qp, gate));
+            gated_qp_drain(container_of(qp, struct gated_qp, gate));
     }
     pthread_mutex_unlock(&context->control);
 }
@@ -188,7 +190,7 @@ int gated_close_device(struct ibv_context *verbs)
     struct gated_context *context = gated_context_of(verbs);
 
     if (context) {
-        for_each_qp(context, gated_qp_drain);
+        drain_qps(context);
         progress_thread_stop(&context->progress);
         pthread_mutex_lock(&attach_lock);
         table_remove(&gated_contexts, verbs->async_fd);
@@ -197,25 +199,6 @@ int gated_close_device(struct ibv_context *verbs)
         free_context(context);
     }
     return PROVIDER(verbs, close_device)(verbs);
-}
-
-static void drain_if_ud(struct gated_qp *qp)
-{
-    if (qp->gate.setup.type == IBV_QPT_UD)
-        gated_qp_drain(qp);
-}
-
-/*
- * Providers copy an address handle at post time, so a program may destroy one that a held request
- * still points to. Those requests are posted first.
- */
-int gated_destroy_ah(struct ibv_ah *ah)
-{
-    struct gated_context *context = gated_context_of(ah->context);
-
-    if (context && context->has_work)
-        for_each_qp(context, drain_if_ud);
-    return PROVIDER(ah->context, destroy_ah)(ah);
 }
 
 /*
@@ -235,7 +218,7 @@ __attribute__((destructor)) static void drain_at_exit(void)
         while (context->lock.held && clock_now_ns() < deadline_ns)
             sched_yield();
         if (clock_now_ns() < deadline_ns)
-            for_each_qp(context, gated_qp_drain);
+            drain_qps(context);
     }
 }
 

@@ -11,7 +11,6 @@
 struct ibv_context *gated_open_device(struct ibv_device *device);
 int gated_close_device(struct ibv_context *verbs);
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context);
-int gated_destroy_ah(struct ibv_ah *ah);
 
 /* In the child of a fork, which has no progress thread and must not report for its parent. */
 void gated_after_fork(void);

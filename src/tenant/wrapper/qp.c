@@ -7,6 +7,7 @@
 #include "tenant/common/errors.h"
 #include "tenant/common/wr_builder.h"
 #include "tenant/wrapper/accounting.h"
+#include "tenant/wrapper/ah.h"
 #include "tenant/wrapper/wr_ex.h"
 
 /* How long gated_qp_drain() waits. */
@@ -168,8 +169,10 @@ struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_
 void gated_qp_drain(struct gated_qp *qp)
 {
     struct gated_context *context = qp->context;
-    uint64_t now_ns = gated_lock(context);
-    uint64_t deadline_ns = now_ns + DRAIN_NS;
+
+    gated_lock(context);
+
+    uint64_t now_ns = clock_now_ns(), deadline_ns = now_ns + DRAIN_NS;
     bool is_unfinished = gate_qp_flush(&qp->gate, now_ns);
 
     while (is_unfinished && now_ns < deadline_ns) {
@@ -321,6 +324,7 @@ int gated_destroy_qp(struct ibv_qp *verbs)
     gated_qp_drain(qp);
     pthread_mutex_lock(&context->control);
     int error = destroy(qp);
+    gated_destroy_waiting_ahs(context);
     report_qps(context);
     pthread_mutex_unlock(&context->control);
     return error;

@@ -49,6 +49,7 @@ static void run_epoch(struct simulation *simulation)
     assert_true(simulation->epoch_ns > simulation->now_ns);
     for (size_t i = 0; i < simulation->program_count; i++) {
         process_page(programs[i]->process)->policy = programs[i]->governed.policy;
+        process_page(programs[i]->process)->untimed_cost = programs[i]->governed.untimed_cost;
         if (!programs[i]->load.lateness.max_gap_ns)
             programs[i]->due_ns = simulation->now_ns;
     }

@@ -1,0 +1,69 @@
+#include "tenant/wrapper/ah.h"
+
+#include <stdlib.h>
+
+#include "tenant/common/errors.h"
+
+/* Each call may add one waiting handle, so checking two keeps the list short. */
+#define CHECKS_PER_CALL 2
+
+struct waiting_ah {
+    struct list link;
+    struct ibv_ah *ah;
+};
+
+static bool is_held(struct gated_context *context, const struct ibv_ah *ah)
+{
+    bool is_held = false;
+
+    spin_lock(&context->lock);
+    for (uint32_t handle = 0; context->gate.held && !is_held && handle < context->gate.qps.limit;
+         handle++) {
+        const struct gate_qp *qp = table_get(&context->gate.qps, handle);
+
+        is_held = qp && gate_qp_holds_ah(qp, ah);
+    }
+    spin_unlock(&context->lock);
+    return is_held;
+}
+
+/* Checks the oldest handles. A handle that is still held goes to the end of the list. */
+static void check_waiting(struct gated_context *context, uint32_t count)
+{
+    for (count = min_u64(count, context->waiting_ah_count); count > 0; count--) {
+        struct waiting_ah *waiting = list_first(&context->waiting_ahs, struct waiting_ah, link);
+
+        list_remove(&waiting->link);
+        if (is_held(context, waiting->ah)) {
+            list_append(&context->waiting_ahs, &waiting->link);
+            continue;
+        }
+        PROVIDER(context->provider.verbs, destroy_ah)(waiting->ah);
+        context->waiting_ah_count--;
+        free(waiting);
+    }
+}
+
+void gated_destroy_waiting_ahs(struct gated_context *context)
+{
+    check_waiting(context, UINT32_MAX);
+}
+
+int gated_destroy_ah(struct ibv_ah *ah)
+{
+    struct gated_context *context = gated_context_of(ah->context);
+
+    if (!context || !is_held(context, ah))
+        return PROVIDER(ah->context, destroy_ah)(ah);
+
+    struct waiting_ah *waiting = malloc(sizeof(*waiting));
+    if (!waiting)
+        return positive_errno(-ENOMEM);
+    waiting->ah = ah;
+    pthread_mutex_lock(&context->control);
+    check_waiting(context, CHECKS_PER_CALL);
+    list_append(&context->waiting_ahs, &waiting->link);
+    context->waiting_ah_count++;
+    pthread_mutex_unlock(&context->control);
+    return 0;
+}
