@@ -4,6 +4,7 @@
 source "$(dirname "${BASH_SOURCE[0]}")/../system/gate-lib.sh"
 
 DEVICE=mlx5_0
+RIG=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
 
 # enter_rig SCRIPT_ARGUMENT...: restarts the script in a mount namespace, where the card can have files in
 # /sys and /dev.
@@ -42,7 +43,7 @@ make_device_files() {
     mount --rbind /sys/class/net class/net
     mount --rbind class /sys/class
 
-    for name in null zero urandom; do
+    for name in null zero random urandom; do
         touch "dev/$name" && mount --bind "/dev/$name" "dev/$name"
     done
     touch dev/infiniband/uverbs0 && mount --bind /dev/full dev/infiniband/uverbs0
@@ -58,6 +59,21 @@ start_card() {
     mount -t tmpfs none /mnt
     (cd /mnt && make_device_files)
     export MLX5_CARD_SOCKET=$WORK/card TEST_GID_INDEX=0 MLX5_DEBUG_FILE=/dev/null
+    export TEST_EXCEPTIONS=$RIG/exceptions.txt
     start_ready card mlx5-card "$MLX5_CARD_SOCKET" "${1:-0x02c9}" "${@:2}"
     export LD_PRELOAD=$BUILD/tests/mlx5-uverbs.so
+}
+
+# start_gated_card [START_CARD_ARGUMENT]...: also starts a daemon and a latency tenant.
+# shellcheck disable=SC2120 # The arguments are optional.
+start_gated_card() {
+    start_card "$@"
+    start_with_gate window
+    start_neighbour
+}
+
+# expect_passes TEST COMMAND...: runs one test of programs.c under the command. The output is in TEST.log.
+expect_passes() {
+    "${@:2}" mlx5-programs "$DEVICE" 0 "$1" &>"$1.log" || fail "$1 failed"
+    grep -qF "OK ] $1" "$1.log" || fail "$1 did not run"
 }

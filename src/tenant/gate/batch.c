@@ -1,6 +1,5 @@
 #include "tenant/gate/batch.h"
 
-#include "tenant/gate/cq.h"
 #include "tenant/gate/in_flight.h"
 
 /* No device has a region with this key at address zero. */
@@ -20,8 +19,13 @@ static void post_poison(struct gate_qp *qp, struct ibv_send_wr *refused)
     poison.send_flags = IBV_SEND_SIGNALED;
     poison.sg_list = &sge;
     poison.num_sge = 1;
-    if (qp->gate->device->post(qp->setup.device, &poison, &bad))
-        gate_cq_push_fatal(qp, record_at(qp, (uint32_t)poison.wr_id));
+    if (qp->gate->device->post(qp->setup.device, &poison, &bad) == 0)
+        return;
+    /* Some providers refuse every post in the error state. */
+    record_at(qp, (uint32_t)poison.wr_id)->flags |= RECORD_REFUSED;
+    note_failure(qp);
+    if (!list_is_linked(&qp->refused_link))
+        list_append(&qp->gate->refused, &qp->refused_link);
 }
 
 void batch_flush(struct gate_batch *batch)

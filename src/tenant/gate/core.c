@@ -14,6 +14,7 @@ int gate_init(struct gate *gate, const struct gate_ops *device)
     *gate = (struct gate){.device = device};
     list_init(&gate->ports);
     list_init(&gate->busy_cqs);
+    list_init(&gate->refused);
     return table_init(&gate->qps, GATE_HANDLES);
 }
 
@@ -61,6 +62,7 @@ int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_set
     }
     list_init(&qp->ready_link);
     list_init(&qp->timed_link);
+    list_init(&qp->refused_link);
     qp->next_in_bucket = *bucket_of(gate, setup->number);
     *bucket_of(gate, setup->number) = qp;
     table_put(&gate->qps, setup->handle, qp);
@@ -168,7 +170,7 @@ bool gate_has_work(const struct gate *gate)
         if (port->tickets_passed != port->tickets_issued)
             return true;
     }
-    return gate->held;
+    return gate->held || !list_is_empty(&gate->refused);
 }
 
 uint64_t gate_progress(struct gate *gate, uint64_t now_ns)
@@ -177,6 +179,8 @@ uint64_t gate_progress(struct gate *gate, uint64_t now_ns)
 
     list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link)
         gate_reap(gate, cq, now_ns);
+    list_for_each (qp, &gate->refused, struct gate_qp, refused_link)
+        reap_refused(qp, now_ns);
     list_for_each (port, &gate->ports, struct gate_port, link) {
         turns_reap(port);
         deadline_ns = min_u64(deadline_ns, schedule_run(port, now_ns));

@@ -76,15 +76,6 @@ void gate_cq_push_error(struct gate_qp *qp, const struct gate_record *record,
     gate_cq_push_record(qp, record, completion);
 }
 
-void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record)
-{
-    struct gate_completion completion = {
-        .wc = {.status = IBV_WC_FATAL_ERR, .qp_num = qp->setup.number}};
-
-    if (gate_cq_room(qp->setup.cq))
-        gate_cq_push_error(qp, record, &completion);
-}
-
 /*
  * This event is not added to `pending_events`. If it were, a program that arms before each poll
  * would never see its completions.

@@ -17,7 +17,7 @@ static inline uint32_t gate_cq_room(const struct gate_cq *cq)
     return cq->mask + 1 - (cq->tail - cq->head);
 }
 
-/* The first three functions need room for one entry. Each raises the event of an armed CQ. */
+/* These functions need room for one entry. Each raises the event of an armed CQ. */
 
 /*
  * Queues a completion unchanged. Polling it frees the QP's requests up to and including `request`.
@@ -35,9 +35,3 @@ void gate_cq_push_record(struct gate_qp *qp, const struct gate_record *record,
  */
 void gate_cq_push_error(struct gate_qp *qp, const struct gate_record *record,
                         const struct gate_completion *completion);
-
-/*
- * Fails a request in software, for a device that refuses every post. Does nothing if the CQ is
- * full.
- */
-void gate_cq_push_fatal(struct gate_qp *qp, const struct gate_record *record);

@@ -79,6 +79,7 @@ struct gate {
     struct table qps; /* By the device's handle. */
     struct list ports;
     struct list busy_cqs; /* CQs with timed requests in flight. */
+    struct list refused;  /* QPs with requests that the device has refused. */
     uint32_t held;        /* Held requests, in all QPs. */
     /* A hash table by QP number, which is all that a completion has. */
     struct gate_qp *by_number[1021];
@@ -184,7 +185,7 @@ struct gate_qp {
     bool is_overdue;
     bool is_busy; /* It holds requests, or has timed requests in flight. */
     bool is_suspended;
-    struct list ready_link, timed_link;
+    struct list ready_link, timed_link, refused_link;
     /* Samples the time from post to poll, for the tenant's statistics. */
     struct stopwatch stopwatch;
 };

@@ -91,6 +91,26 @@ void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns)
         list_remove(&cq->busy_link);
 }
 
+void reap_refused(struct gate_qp *qp, uint64_t now_ns)
+{
+    struct gate_completion flushed = {
+        .wc = {.status = IBV_WC_WR_FLUSH_ERR, .qp_num = qp->setup.number}};
+
+    for (uint32_t index = qp->retired; index != qp->submitted;
+         index += record_at(qp, index)->span) {
+        const struct gate_record *record = record_at(qp, index);
+
+        if (!(record->flags & RECORD_REFUSED))
+            continue;
+        if ((index != qp->retired && !qp->is_overdue) || !gate_cq_room(qp->setup.cq))
+            return;
+        in_flight_retire(qp, index + 1, NULL, now_ns);
+        gate_cq_push_error(qp, record, &flushed);
+    }
+    list_remove(&qp->refused_link);
+    gate_qp_flush(qp, now_ns);
+}
+
 void reap_discard(struct gate_qp *qp, uint64_t now_ns)
 {
     struct gate_cq *cq = qp->setup.cq;
@@ -98,6 +118,7 @@ void reap_discard(struct gate_qp *qp, uint64_t now_ns)
     /* Some devices keep the completions of a QP that has been reset, so drain those first. */
     gate_reap(qp->gate, cq, now_ns);
     in_flight_retire(qp, qp->submitted, NULL, now_ns);
+    list_remove(&qp->refused_link);
     for (uint32_t index = cq->head; index != cq->tail; index++) {
         if (cq->entries[index & cq->mask].qp == qp)
             cq->entries[index & cq->mask].qp = NULL;

@@ -31,6 +31,7 @@ enum record_flags {
     RECORD_TIMED = 1 << 3,       /* Submitted under a policy. It or a later request is signalled. */
     RECORD_SPLIT = 1 << 4,       /* A chunk of a larger request. */
     RECORD_PASSTHROUGH = 1 << 5, /* It has the program's wr_id, so it is matched by order. */
+    RECORD_REFUSED = 1 << 6,     /* The device never took it, so the gate must flush it. */
 };
 
 /* One device request, or a run of passthrough requests of which only the last may be signalled. */

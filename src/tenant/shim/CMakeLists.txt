@@ -34,7 +34,7 @@ file(MAKE_DIRECTORY ${folder})
 file(CREATE_LINK ${system_library} ${folder}/${system_ibverbs_alias} SYMBOLIC)
 file(CREATE_LINK libibverbs.so.1 ${folder}/libibverbs.so SYMBOLIC)
 
-add_library(dropin SHARED entry.c process_hooks.c)
+add_library(dropin SHARED entry.c mlx5_entry.c process_hooks.c)
 target_link_libraries(dropin PRIVATE gate_wrapper fv0_provider -Wl,--no-as-needed system_alias -Wl,--as-needed)
 # nodelete: our threads and fork handlers must outlive a dlclose.
 target_link_options(dropin PRIVATE

@@ -28,6 +28,7 @@
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/ah.h"
 #include "tenant/wrapper/cq.h"
+#include "tenant/wrapper/events.h"
 #include "tenant/wrapper/open.h"
 #include "tenant/wrapper/qp.h"
 
@@ -207,7 +208,7 @@ EXPORT int ibv_query_port_speed(struct ibv_context *context, uint32_t port_num,
  */
 EXPORT void ibv_ack_cq_events(struct ibv_cq *cq, unsigned nevents)
 {
-    SYSTEM(ibv_ack_cq_events)(cq, nevents);
+    SYSTEM(ibv_ack_cq_events)(gated_cq_resolve(cq), nevents);
 }
 
 EXPORT void ibv_ack_async_event(struct ibv_async_event *event)
@@ -283,7 +284,7 @@ DESTROY(dereg_mr, mr, QUOTA_MRS, mr->length, soft_dereg_mr, SYSTEM(ibv_dereg_mr)
 FALLIBLE(struct ibv_comp_channel *, create_comp_channel, context, NULL,
      (struct ibv_context *context), (context))
 VERB(int, destroy_comp_channel, channel->context, (struct ibv_comp_channel *channel), (channel))
-VERB(int, get_cq_event, channel->context,
+GATED(int, get_cq_event,
      (struct ibv_comp_channel *channel, struct ibv_cq **cq, void **cq_context),
      (channel, cq, cq_context))
 FALLIBLE_GATED(struct ibv_cq *, create_cq, context, NULL,

@@ -43,6 +43,7 @@ struct gated_context {
     struct table cqs;
     struct list all_cqs; /* Under `control`. */
     struct provider provider;
+    atomic_bool has_ungated_qp;
 
     pthread_mutex_t control;
     struct daemon_link ports[GATED_MAX_PORTS];
@@ -62,6 +63,9 @@ static inline struct gated_context *gated_context_of(const struct ibv_context *v
 {
     return table_get(&gated_contexts, verbs->async_fd);
 }
+
+/* Tells the user, once for each context, that a QP passes the gate by. */
+void gated_note_ungated_qp(struct gated_context *context);
 
 void gated_wake_progress_thread(struct progress_thread *progress);
 

@@ -35,6 +35,7 @@ static bool wrap(struct gated_context *context, struct ibv_cq *verbs,
         return false;
     cq->context = context;
     cq->verbs = verbs;
+    cq->shares_channel = verbs->channel && !context->provider.traits.flush_raises_event;
     if (extended) {
         cq->timestamp_flags = extended->wc_flags & TIMESTAMP_FLAGS;
         gated_cq_patch_extended(cq);
@@ -91,14 +92,15 @@ static struct ibv_cq *create_hidden(struct gated_cq *cq)
     struct ibv_context *verbs = context->provider.verbs;
     struct ibv_cq_init_attr_ex init = {
         .cqe = hidden_depth(cq, cq->verbs->cqe),
-        .cq_context = cq,
-        .channel = context->channel,
+        .cq_context = cq->verbs->cq_context,
+        .channel = cq->shares_channel ? cq->verbs->channel : context->channel,
         .wc_flags = IBV_WC_EX_WITH_BYTE_LEN | IBV_WC_EX_WITH_QP_NUM | cq->timestamp_flags,
     };
 
     struct ibv_cq *hidden =
-        cq->timestamp_flags ? ibv_cq_ex_to_cq(context->provider.create_cq_ex(verbs, &init))
-                            : PROVIDER(verbs, create_cq)(verbs, (int)init.cqe, cq, init.channel, 0);
+        cq->timestamp_flags
+            ? ibv_cq_ex_to_cq(context->provider.create_cq_ex(verbs, &init))
+            : PROVIDER(verbs, create_cq)(verbs, (int)init.cqe, init.cq_context, init.channel, 0);
 
     if (hidden)
         provider_link_hidden_cq(&context->provider, hidden, cq->verbs);
@@ -129,7 +131,7 @@ static int create_hidden_objects(struct gated_cq *cq)
 {
     struct gated_context *context = cq->context;
 
-    if (cq->verbs->channel) {
+    if (cq->verbs->channel && !cq->shares_channel) {
         cq->notify_qp = hidden_qp_create_notifier(context, cq->verbs);
         if (!cq->notify_qp)
             return -errno;
@@ -139,8 +141,11 @@ static int create_hidden_objects(struct gated_cq *cq)
     struct ibv_cq *hidden = create_hidden(cq);
     if (!hidden)
         return -errno;
-    if (hidden->handle < GATE_HANDLES)
-        set_in_table(cq, hidden->handle, true);
+    if (hidden->handle >= GATE_HANDLES) {
+        PROVIDER(context->provider.verbs, destroy_cq)(hidden);
+        return -ENOMEM;
+    }
+    set_in_table(cq, hidden->handle, true);
     spin_lock(&context->lock);
     cq->gate.device = hidden;
     int error = gate_cq_resize(&cq->gate, cq->verbs->cqe);
@@ -161,6 +166,18 @@ int gated_cq_add_sender(struct gated_cq *cq)
     return error;
 }
 
+bool gated_cq_hand_over(struct ibv_cq *verbs)
+{
+    struct gated_cq *cq = gated_cq_in(gated_context_of(verbs->context), verbs);
+
+    if (!cq)
+        return true;
+    pthread_mutex_lock(&cq->context->control);
+    cq->is_read_directly = !cq->senders;
+    pthread_mutex_unlock(&cq->context->control);
+    return cq->is_read_directly;
+}
+
 static uint32_t count_waiting(struct gated_cq *cq)
 {
     spin_lock(&cq->context->lock);
@@ -178,6 +195,7 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth)
     if (!cq || !cq->gate.device)
         return PROVIDER(verbs->context, resize_cq)(verbs, depth);
 
+    verbs = cq->verbs;
     /* Completions that wait in the gate count as being in the CQ. */
     gated_take_sends(context, cq, 0, NULL);
     if (depth >= 0 && depth < verbs->cqe && (uint32_t)depth < count_waiting(cq))
@@ -198,10 +216,12 @@ int gated_destroy_cq(struct ibv_cq *verbs)
 {
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_cq *cq = gated_cq_in(context, verbs);
-    uint32_t handle = verbs->handle;
 
     if (!cq)
         return PROVIDER(verbs->context, destroy_cq)(verbs);
+    verbs = cq->verbs;
+
+    uint32_t handle = verbs->handle;
     pthread_mutex_lock(&context->control);
     bool is_in_use = cq->senders;
     if (!is_in_use)
@@ -228,27 +248,4 @@ void gated_cq_free(struct gated_cq *cq)
 {
     destroy_hidden_objects(cq);
     free(cq);
-}
-
-/* An overrun of a hidden CQ is reported as an overrun of the program's CQ. */
-int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
-{
-    int error = PROVIDER(context, get_async_event)(context, event);
-
-    if (error || event->event_type != IBV_EVENT_CQ_ERR)
-        return error;
-
-    struct gated_cq *cq = gated_cq_in(gated_context_of(context), event->element.cq);
-    if (cq && cq->verbs != event->element.cq) {
-        ibv_ack_async_event(event);
-        event->element.cq = cq->verbs;
-        /*
-         * The program will acknowledge an event that the provider never counted on this CQ. Cancel
-         * that out, or ibv_destroy_cq() would wait for ever.
-         */
-        pthread_mutex_lock(&cq->verbs->mutex);
-        cq->verbs->async_events_completed--;
-        pthread_mutex_unlock(&cq->verbs->mutex);
-    }
-    return 0;
 }

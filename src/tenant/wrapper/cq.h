@@ -4,6 +4,18 @@
  * CQ, and the gate queues in software those that the program should see. Receives complete on the
  * program's CQ as usual.
  *
+ * A send completion must also raise the program's event. There are two ways, and the provider's
+ * traits choose between them:
+ *
+ * - Where a flush raises an event, the gate flushes a request into the program's CQ; see
+ * `notify_qp`. Events are then exactly those that the program would get without the gate.
+ * - Elsewhere the hidden CQ is on the program's channel, and is armed with the program's CQ. Its
+ * events are given to the program as events of the program's CQ. That asks nothing of the provider,
+ * but the gate's own completions raise events too.
+ *
+ * On a provider that reads `qp->send_cq`, the program finds the hidden CQ there. Every verb takes
+ * that CQ as an alias of the program's.
+ *
  * Any thread may call the verbs. Hidden objects are created and destroyed under the context's
  * `control`, and the gate's state is changed under its `lock`.
  */
@@ -26,9 +38,11 @@ struct gated_cq {
     /* Two hints, which any poller uses with no lock and in relaxed order. */
     _Atomic uint32_t send_streak;  /* Send completions returned since `verbs` was last polled. */
     _Atomic uint64_t awaited_cost; /* What was in flight at the last poll. */
-    bool hidden_is_armed;
+    bool hidden_is_armed;          /* For the progress thread's channel. */
+    bool shares_channel;           /* The hidden CQ is on the program's channel. */
+    bool is_read_directly; /* The program reads the CQ's memory, so no gated QP may send here. */
     /*
-     * A hidden QP in the error state, if the CQ has a channel. A request that is posted to it is
+     * A hidden QP in the error state, or NULL. A request that is posted to it is
      * flushed into the program's CQ, which raises the provider's own event. The gate signals
      * completions that wait in software in this way, and polling drops the flushed entry.
      */
@@ -51,6 +65,14 @@ static inline struct gated_cq *gated_cq_in(struct gated_context *context,
     return context ? table_get(&context->cqs, verbs->handle) : NULL;
 }
 
+/* Returns the program's CQ for an alias, and any other CQ, or NULL, as it is. */
+static inline struct ibv_cq *gated_cq_resolve(struct ibv_cq *verbs)
+{
+    const struct gated_cq *cq = verbs ? gated_cq_in(gated_context_of(verbs->context), verbs) : NULL;
+
+    return cq ? cq->verbs : verbs;
+}
+
 static inline uint32_t gated_send_streak(const struct gated_cq *cq)
 {
     return atomic_load_explicit(&cq->send_streak, memory_order_relaxed);
@@ -66,13 +88,18 @@ struct ibv_cq *gated_create_cq(struct ibv_context *context, int depth, void *cq_
 struct ibv_cq_ex *gated_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init);
 int gated_resize_cq(struct ibv_cq *verbs, int depth);
 int gated_destroy_cq(struct ibv_cq *verbs);
-int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event);
 
 /*
  * Counts a sending QP, and creates the hidden objects for the first. Hold `context->control`.
  * Returns 0 or a negative errno.
  */
 int gated_cq_add_sender(struct gated_cq *cq);
+
+/*
+ * Records that the program is about to read the CQ's memory. Returns false if that is too late,
+ * because gated QPs already send their completions to the hidden CQ.
+ */
+bool gated_cq_hand_over(struct ibv_cq *verbs);
 
 /* Frees the wrapper's part of a CQ that remains when its context is closed. */
 void gated_cq_free(struct gated_cq *cq);

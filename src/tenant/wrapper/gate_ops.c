@@ -53,7 +53,7 @@ static int poll_plain(struct ibv_cq *cq, int max_count, struct gate_completion *
 
 static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_completion *completions)
 {
-    const struct gated_cq *owner = hidden->cq_context;
+    const struct gated_cq *owner = gated_cq_in(gated_context_of(hidden->context), hidden);
     bool is_timestamped = owner && owner->timestamp_flags;
     /* fv0's extended poll may wait, which is not allowed here, and its plain poll has the times. */
     bool uses_poll_times = is_timestamped && owner->context->provider.traits.times_completions;

@@ -97,8 +97,7 @@ struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct i
 
     if (needs_rts)
         init.cap.max_recv_wr = init.cap.max_send_wr;
-    return bring_to(PROVIDER(context->provider.verbs, create_qp)(context->pd, &init), IBV_QPS_ERR,
-                    &path);
+    return bring_to(provider_create_qp(context->pd, &init), IBV_QPS_ERR, &path);
 }
 
 /* After a failure the caller closes the context, which destroys whatever was created here. */

@@ -56,7 +56,7 @@ static int create_resources(struct gated_context *context)
     }
     if (!context->provider.traits.is_run_by_daemon && port_count &&
         daemon_link_charge(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
-        return -ENOMEM;
+        return -EDQUOT;
     if (context->provider.traits.can_preempt && context->ports[0].isolation == ISOLATION_PREEMPT) {
         error = hidden_qp_create_control(context);
         context->ports[0].gate.control = context->preemption;
@@ -126,10 +126,12 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
 }
 
 /*
- * If the gate cannot be attached, the program is refused the device, rather than left unisolated.
+ * A real device on which the gate cannot work is used without the gate. A quota, a wrong setting,
+ * and a failure on a software device refuse the device to the program.
  */
 static int attach_if_needed(struct ibv_context *verbs)
 {
+    static bool has_warned;
     struct reason reason = {0};
     int error = 0;
 
@@ -138,11 +140,17 @@ static int attach_if_needed(struct ibv_context *verbs)
     pthread_mutex_lock(&attach_lock);
     if (!gated_context_of(verbs))
         error = attach(verbs, &reason);
-    pthread_mutex_unlock(&attach_lock);
-    if (error)
+
+    bool is_refused = error && (error == -EDQUOT || *reason.text || soft_owns(verbs->device));
+    if (is_refused)
         log_line("cannot put the gate before %s: %s", verbs->device->name,
                  *reason.text ? reason.text : strerror(-error));
-    return error;
+    else if (error && !has_warned)
+        log_line("%s is not isolated, because the gate cannot work on that device: %s",
+                 verbs->device->name, strerror(-error));
+    has_warned |= error && !is_refused;
+    pthread_mutex_unlock(&attach_lock);
+    return !is_refused ? 0 : error == -EDQUOT ? -ENOMEM : error;
 }
 
 struct ibv_context *gated_open_device(struct ibv_device *device)

@@ -115,8 +115,12 @@ int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completion
 
 void gated_cq_arm_hidden(struct gated_cq *cq)
 {
-    if (!cq->hidden_is_armed && cq->gate.device)
-        cq->hidden_is_armed = cq->context->provider.ops.req_notify_cq(cq->gate.device, 0) == 0;
+    int (*arm)(struct ibv_cq *, int) = cq->context->provider.ops.req_notify_cq;
+
+    if (cq->gate.device && cq->shares_channel)
+        arm(cq->gate.device, cq->gate.arming == GATE_ARMED_FOR_ERRORS);
+    else if (cq->gate.device && !cq->hidden_is_armed)
+        cq->hidden_is_armed = arm(cq->gate.device, 0) == 0;
 }
 
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
@@ -124,6 +128,7 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
+    verbs = gated_cq_resolve(verbs);
     if (!cq || !verbs->channel)
         return context->provider.ops.req_notify_cq(verbs, solicited_only);
 
@@ -134,7 +139,8 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
         gate_reap(&context->gate, &cq->gate, now_ns);
 
     int error = context->provider.ops.req_notify_cq(verbs, solicited_only);
-    if (!error && cq->gate.arming != GATE_ARMED)
+    /* A hidden CQ on the program's channel keeps the stronger arming by itself. */
+    if (!error && (cq->gate.arming != GATE_ARMED || (cq->shares_channel && has_sends)))
         cq->gate.arming = solicited_only ? GATE_ARMED_FOR_ERRORS : GATE_ARMED;
     if (!error && has_sends) {
         gated_cq_arm_hidden(cq);

@@ -26,5 +26,6 @@ int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max
 bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
                                    uint32_t qp_number);
 
-/* Arms the hidden CQ, whose events go to the progress thread. Hold the context's `lock`. */
+/* Arms the hidden CQ. If it shares the program's channel, call this only while the program's CQ is
+ * armed. Hold the context's `lock`. */
 void gated_cq_arm_hidden(struct gated_cq *cq);

@@ -17,6 +17,8 @@
 #define MAX_CHECK_INTERVAL_NS (8 * MILLISECOND)
 /* A program that calls less often than this, on average, would leave its window empty. */
 #define MAX_CALL_INTERVAL_NS (200 * MICROSECOND)
+/* A hidden CQ on the program's channel cannot wake this thread, so the thread polls that CQ. */
+#define POLL_INTERVAL_NS (100 * MICROSECOND)
 /* A new policy may release held requests, and the daemon sends no wake-up for it. */
 #define MAX_SLEEP_NS (10 * MILLISECOND)
 
@@ -47,13 +49,16 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
 {
     struct gate *gate = &context->gate;
 
-    list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link)
-        gated_cq_arm_hidden(container_of(cq, struct gated_cq, gate));
+    list_for_each (cq, &gate->busy_cqs, struct gated_cq, gate.busy_link) {
+        if (!cq->shares_channel)
+            gated_cq_arm_hidden(cq);
+    }
 
     uint64_t deadline_ns = gate_progress(gate, now_ns);
-    list_for_each (cq, &gate->busy_cqs, struct gate_cq, busy_link) {
-        if (!container_of(cq, struct gated_cq, gate)->hidden_is_armed)
-            deadline_ns = now_ns;
+    list_for_each (cq, &gate->busy_cqs, struct gated_cq, gate.busy_link) {
+        if (!cq->hidden_is_armed)
+            deadline_ns =
+                min_u64(deadline_ns, cq->shares_channel ? now_ns + POLL_INTERVAL_NS : now_ns);
     }
     return min_u64(deadline_ns, now_ns + MAX_SLEEP_NS);
 }
@@ -65,23 +70,23 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
 static bool take_event(struct gated_context *context)
 {
     struct ibv_cq *hidden;
-    void *owner;
+    void *unused;
 
-    if (PROVIDER(context->provider.verbs, get_cq_event)(context->channel, &hidden, &owner))
+    if (PROVIDER(context->provider.verbs, get_cq_event)(context->channel, &hidden, &unused))
         return false;
-
-    struct gated_cq *cq = owner;
     spin_lock(&context->lock);
-    bool program_waits = cq->gate.arming != GATE_UNARMED;
-    cq->hidden_is_armed = false;
-    if (cq->gate.device == hidden) {
+
+    struct gated_cq *cq = gated_cq_in(context, hidden);
+    bool program_waits = cq && cq->gate.arming != GATE_UNARMED;
+    if (cq && cq->gate.device == hidden) {
+        cq->hidden_is_armed = false;
         if (program_waits)
             gated_cq_arm_hidden(cq);
         gate_refresh(&context->gate);
         gate_reap(&context->gate, &cq->gate, clock_now_ns());
     }
     spin_unlock(&context->lock);
-    ibv_ack_cq_events(hidden, 1);
+    SYSTEM(ibv_ack_cq_events)(hidden, 1);
     return program_waits;
 }
 

@@ -3,18 +3,31 @@
 #include "tenant/fv0/queues/poll_ex.h"
 
 #define VENDOR_MELLANOX 0x02c9
+#define VENDOR_SOFT_ROCE 0xffffff
 
 static const struct provider_traits soft_traits = {
     .is_run_by_daemon = true,
     .can_preempt = true,
     .times_completions = true,
+    .flush_raises_event = true,
 };
 
-static const struct provider_traits real_traits = {
+/* The tests run on the providers mlx5 and rxe. */
+static const struct provider_traits tested_traits = {
     .pins_queues = true,
     .needs_rts_to_flush = true,
+    .flush_raises_event = true,
     .reinstalls_wr_ops = true,
 };
+
+/* These traits are safe for any provider. */
+static const struct provider_traits other_traits = {
+    .pins_queues = true,
+    .reads_send_cq = true,
+    .reinstalls_wr_ops = true,
+};
+
+static _Thread_local bool is_creating_qp;
 
 struct ibv_context *provider_open_device(struct ibv_device *device)
 {
@@ -34,6 +47,10 @@ static int query_limits(struct provider *provider)
 
     if (error || (error = ibv_query_port(provider->verbs, 1, &port)))
         return -error;
+    provider->traits = provider->is_soft ? soft_traits
+                       : device.vendor_id == VENDOR_MELLANOX || device.vendor_id == VENDOR_SOFT_ROCE
+                           ? tested_traits
+                           : other_traits;
     provider->port_count = device.phys_port_cnt;
     provider->max_qp_wr = device.max_qp_wr;
     provider->max_cqe = device.max_cqe;
@@ -45,12 +62,10 @@ static int query_limits(struct provider *provider)
 int provider_init(struct provider *provider, struct ibv_context *verbs)
 {
     const struct verbs_context *extended = verbs_get_ctx(verbs);
-    bool is_soft = soft_owns(verbs->device);
 
     *provider = (struct provider){
         .verbs = verbs,
-        .is_soft = is_soft,
-        .traits = is_soft ? soft_traits : real_traits,
+        .is_soft = soft_owns(verbs->device),
         .ops = verbs->ops,
     };
     if (extended) {
@@ -59,6 +74,33 @@ int provider_init(struct provider *provider, struct ibv_context *verbs)
         provider->query_device_ex = extended->query_device_ex;
     }
     return query_limits(provider);
+}
+
+struct ibv_qp *provider_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
+{
+    is_creating_qp = true;
+
+    struct ibv_qp *qp = PROVIDER(pd->context, create_qp)(pd, init);
+    is_creating_qp = false;
+    return qp;
+}
+
+bool provider_is_creating_qp(void)
+{
+    return is_creating_qp;
+}
+
+/* On iWARP the kernel connects a QP by itself, and some drivers then report no state. */
+bool provider_qp_may_send(struct ibv_qp *qp)
+{
+    struct ibv_qp_init_attr init;
+    struct ibv_qp_attr attributes;
+
+    if (soft_owns(qp->context->device))
+        return false;
+    return qp->context->device->transport_type == IBV_TRANSPORT_IWARP ||
+           (SYSTEM(ibv_query_qp)(qp, &attributes, IBV_QP_STATE, &init) == 0 &&
+            attributes.qp_state == IBV_QPS_RTS);
 }
 
 void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hidden,

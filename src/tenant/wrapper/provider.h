@@ -37,6 +37,13 @@ struct provider_traits {
     bool pins_queues;
     /* A QP in the error state may refuse sends unless it has been in RTS. */
     bool needs_rts_to_flush;
+    /*
+     * A request that is posted in the error state is flushed, and raises an event. erdma and mana
+     * refuse the post, bnxt_re and ionic raise no event, and EFA has no RC.
+     */
+    bool flush_raises_event;
+    /* Posts or polls may read `qp->send_cq`, as on bnxt_re, ionic and mana. */
+    bool reads_send_cq;
     /* ibv_modify_qp() may reinstall the provider's own ibv_wr_* functions. */
     bool reinstalls_wr_ops;
 };
@@ -63,6 +70,18 @@ bool provider_needs_gate(struct ibv_context *verbs);
 
 /* Saves the context's function pointers and queries its limits. Returns 0 or a negative errno. */
 int provider_init(struct provider *provider, struct ibv_context *verbs);
+
+/*
+ * The provider's ibv_create_qp(). A provider may implement that verb through the context's
+ * `create_qp_ex`, as ionic does, and so call the wrapper again. The second function is true
+ * meanwhile.
+ */
+struct ibv_qp *provider_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
+bool provider_is_creating_qp(void);
+
+/* Whether a QP has reached RTS by some other way than the program's ibv_modify_qp(). It may sleep.
+ */
+bool provider_qp_may_send(struct ibv_qp *qp);
 
 /* Tells the provider that `hidden` takes the send completions of the program's CQ `visible`. */
 void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hidden,

@@ -17,12 +17,24 @@
 #define MAX_PINNED_EXTRA 256
 
 /* struct ibv_qp_init_attr_ex begins with the members of struct ibv_qp_init_attr. */
-static struct ibv_qp *create_at_device(struct gated_context *context,
-                                       struct ibv_qp_init_attr_ex *init, bool is_extended)
+static struct ibv_qp *create_plain(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
+                                   void *unused)
 {
-    return is_extended ? context->provider.create_qp_ex(context->provider.verbs, init)
-                       : PROVIDER(context->provider.verbs,
-                                  create_qp)(init->pd, (struct ibv_qp_init_attr *)init);
+    (void)verbs, (void)unused;
+    return provider_create_qp(init->pd, (struct ibv_qp_init_attr *)init);
+}
+
+static struct ibv_qp *create_extended(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
+                                      void *unused)
+{
+    (void)unused;
+    return gated_context_of(verbs)->provider.create_qp_ex(verbs, init);
+}
+
+/* The CQ that the QP's `send_cq` names outside the verbs that modify or destroy the QP. */
+static struct ibv_cq *shown_send_cq(const struct gated_qp *qp)
+{
+    return qp->context->provider.traits.reads_send_cq ? qp->cq->gate.device : qp->cq->verbs;
 }
 
 /*
@@ -36,7 +48,7 @@ static uint32_t granted_depth(uint32_t asked, uint32_t deeper, uint32_t granted_
 
 /* Creates the provider's QP, with extra depth if the provider allows it, and fills in `setup`. */
 static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *init,
-                         bool is_extended, struct gate_qp_setup *setup)
+                         struct qp_creator creator, struct gate_qp_setup *setup)
 {
     struct gated_context *context = qp->context;
     uint32_t depth = init->cap.max_send_wr;
@@ -52,7 +64,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
         asked.sq_sig_all = 0;
         asked.cap.max_send_wr = tries[i];
 
-        struct ibv_qp *verbs = create_at_device(context, &asked, is_extended);
+        struct ibv_qp *verbs = creator.create(context->provider.verbs, &asked, creator.argument);
         if (!verbs)
             continue;
         *setup = (struct gate_qp_setup){
@@ -85,21 +97,21 @@ static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, b
     spin_unlock(&context->lock);
     if (error)
         return error;
-    setup->device->send_cq = qp->cq->verbs;
+    setup->device->send_cq = shown_send_cq(qp);
     if (has_builders)
         gated_wr_ex_install((struct ibv_qp_ex *)setup->device);
     return 0;
 }
 
 /* Hold `context->control`. */
-static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is_extended)
+static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, struct qp_creator creator)
 {
     struct gate_qp_setup setup = {0};
     int error = gated_cq_add_sender(qp->cq);
 
     if (error)
         return error;
-    error = create_deeper(qp, init, is_extended, &setup);
+    error = create_deeper(qp, init, creator, &setup);
     if (setup.device) {
         error = add_to_gate(qp, &setup, init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS);
         if (error)
@@ -116,26 +128,26 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, bool is
 static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
 {
     return init->send_cq && init->send_cq->context == context->provider.verbs &&
-           gated_cq_in(context, init->send_cq) && transport_opcodes(init->qp_type) &&
-           init->cap.max_send_wr && init->cap.max_send_wr <= context->provider.max_qp_wr &&
+           gated_cq_in(context, init->send_cq) &&
+           !gated_cq_in(context, init->send_cq)->is_read_directly &&
+           transport_opcodes(init->qp_type) && init->cap.max_send_wr &&
+           init->cap.max_send_wr <= context->provider.max_qp_wr &&
            !(init->comp_mask & (IBV_QP_INIT_ATTR_MAX_TSO_HEADER | IBV_QP_INIT_ATTR_RX_HASH)) &&
            !((init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS) &&
              (init->send_ops_flags & ~(uint64_t)WR_BUILDER_OPERATIONS));
 }
 
 static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_init_attr_ex *init,
-                                   bool is_extended)
+                                   struct qp_creator creator)
 {
-    if (!can_be_gated(context, init))
-        return create_at_device(context, init, is_extended);
-
     struct gated_qp *qp = calloc(1, sizeof(*qp));
+
     if (!qp)
         return NULL;
     qp->context = context;
     qp->cq = gated_cq_in(context, init->send_cq);
     pthread_mutex_lock(&context->control);
-    int error = create(qp, init, is_extended);
+    int error = create(qp, init, creator);
     pthread_mutex_unlock(&context->control);
     if (!error && qp->gate.setup.device)
         return qp->gate.setup.device;
@@ -144,26 +156,66 @@ static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_
     return null_with_errno(error);
 }
 
+/* A real device that cannot give the gate what it needs may still be able to create the QP alone.
+ */
+static struct ibv_qp *create_gated_or_not(struct gated_context *context,
+                                          struct ibv_qp_init_attr_ex *init,
+                                          struct qp_creator creator)
+{
+    if (can_be_gated(context, init)) {
+        struct ibv_qp *verbs = create_gated(context, init, creator);
+
+        if (verbs || context->provider.traits.is_run_by_daemon)
+            return verbs;
+    }
+    return creator.create(context->provider.verbs, init, creator.argument);
+}
+
+struct ibv_qp *gated_create_qp_by(struct qp_creator creator, struct ibv_context *verbs,
+                                  struct ibv_qp_init_attr_ex *init)
+{
+    struct ibv_qp_init_attr_ex asked = *init;
+
+    asked.send_cq = gated_cq_resolve(init->send_cq);
+    asked.recv_cq = gated_cq_resolve(init->recv_cq);
+
+    struct ibv_qp *qp =
+        CHARGED(verbs, QUOTA_QPS, 0, create_gated_or_not(gated_context_of(verbs), &asked, creator));
+    init->cap = asked.cap;
+    return qp;
+}
+
 struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
 {
-    struct gated_context *context = gated_context_of(pd->context);
     struct ibv_qp_init_attr_ex extended = {0};
 
-    if (!context)
+    if (!gated_context_of(pd->context))
         return PROVIDER(pd->context, create_qp)(pd, init);
     memcpy(&extended, init, sizeof(*init));
     extended.comp_mask = IBV_QP_INIT_ATTR_PD;
     extended.pd = pd;
 
     struct ibv_qp *verbs =
-        CHARGED(pd->context, QUOTA_QPS, 0, create_gated(context, &extended, false));
+        gated_create_qp_by((struct qp_creator){create_plain, NULL}, pd->context, &extended);
     init->cap = extended.cap;
     return verbs;
 }
 
 struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
 {
-    return CHARGED(verbs, QUOTA_QPS, 0, create_gated(gated_context_of(verbs), init, true));
+    return provider_is_creating_qp()
+               ? create_extended(verbs, init, NULL)
+               : gated_create_qp_by((struct qp_creator){create_extended, NULL}, verbs, init);
+}
+
+void gated_qp_check_rts(struct gated_qp *qp)
+{
+    if (!provider_qp_may_send(qp->gate.setup.device))
+        return;
+    spin_lock(&qp->context->lock);
+    if (atomic_exchange(&qp->awaits_rts, false))
+        qp->gate.is_ready = qp->gate.port && !qp->gate.has_failed;
+    spin_unlock(&qp->context->lock);
 }
 
 void gated_qp_drain(struct gated_qp *qp)
@@ -203,7 +255,7 @@ static void expose_hidden_cq(struct gated_qp *qp, bool is_exposed)
 {
     spin_lock(&qp->context->lock);
     gate_qp_suspend(&qp->gate, is_exposed);
-    qp->gate.setup.device->send_cq = is_exposed ? qp->cq->gate.device : qp->cq->verbs;
+    qp->gate.setup.device->send_cq = is_exposed ? qp->cq->gate.device : shown_send_cq(qp);
     spin_unlock(&qp->context->lock);
 }
 
@@ -224,6 +276,9 @@ static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *at
         gate_qp_reset(gate, clock_now_ns());
     else if (mask & IBV_QP_STATE)
         gate->is_ready = attributes->qp_state == IBV_QPS_RTS && gate->port;
+    if (mask & IBV_QP_STATE)
+        qp->awaits_rts =
+            attributes->qp_state == IBV_QPS_INIT || attributes->qp_state == IBV_QPS_RTR;
     spin_unlock(&context->lock);
 }
 
@@ -249,13 +304,29 @@ static int modify_at_device(struct gated_qp *qp, struct ibv_qp_attr *attributes,
     return error;
 }
 
+/* A QP that has no send queue needs no gate. */
+static int modify_ungated(struct gated_context *context, struct ibv_qp *verbs,
+                          struct ibv_qp_attr *attributes, int mask)
+{
+    int error = PROVIDER(verbs->context, modify_qp)(verbs, attributes, mask);
+    struct ibv_qp_init_attr init;
+
+    if (!error && context && !context->has_ungated_qp && (mask & IBV_QP_STATE) &&
+        attributes->qp_state == IBV_QPS_INIT &&
+        PROVIDER(verbs->context, query_qp)(verbs, &(struct ibv_qp_attr){0}, IBV_QP_CAP, &init) ==
+            0 &&
+        init.cap.max_send_wr)
+        gated_note_ungated_qp(context);
+    return error;
+}
+
 static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask)
 {
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_qp *qp = gated_qp_in(context, verbs);
 
     if (!qp)
-        return PROVIDER(verbs->context, modify_qp)(verbs, attributes, mask);
+        return modify_ungated(context, verbs, attributes, mask);
     if ((mask & IBV_QP_STATE) && attributes->qp_state != IBV_QPS_RTS)
         gated_qp_drain(qp);
 
@@ -288,6 +359,7 @@ int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mas
 
     if (qp && !error) {
         attributes->cap.max_send_wr = init->cap.max_send_wr = qp->gate.setup.capacity.max_send_wr;
+        init->send_cq = qp->cq->verbs;
         init->sq_sig_all = qp->gate.setup.signals_all;
     }
     return error;
@@ -344,6 +416,8 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
 
     if (!qp)
         return context->provider.ops.post_send(verbs, wr, bad_wr);
+    if (unlikely(atomic_load_explicit(&qp->awaits_rts, memory_order_relaxed)))
+        gated_qp_check_rts(qp);
 
     uint64_t now_ns = gated_lock(context);
     int error = gate_post(&qp->gate, wr, bad_wr, now_ns);

@@ -1,8 +1,8 @@
 /*
  * The life cycle of a gated QP, and posting to it. The provider's QP is created with a deeper send
  * queue, for the chunks of split requests, and with the hidden CQ as its send CQ. The program is
- * shown the depth and the CQ that it asked for. A QP that cannot be gated is passed to the provider
- * unchanged.
+ * shown the depth that it asked for, and its own CQ or an alias (cq.h). A QP that cannot be gated
+ * is passed to the provider unchanged.
  *
  * Any thread may call these verbs. Creating, modifying and destroying take the context's `control`.
  * Posting takes only its `lock`.
@@ -16,6 +16,16 @@ struct gated_qp {
     struct gated_context *context;
     struct gated_cq *cq;
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
+    /* The last state that the program has set is INIT or RTR, and the QP has not been seen to send.
+     */
+    atomic_bool awaits_rts;
+};
+
+/* One of the calls that create a QP at the provider. `argument` is the creator's own. */
+struct qp_creator {
+    struct ibv_qp *(*create)(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
+                             void *argument);
+    void *argument;
 };
 
 /* Returns NULL if the QP is not gated or `context` is NULL. */
@@ -29,12 +39,18 @@ static inline struct gated_qp *gated_qp_in(struct gated_context *context,
 
 struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
 struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init);
+/* Creates a QP by a vendor's call, and gates it if possible. The context must be gated. */
+struct ibv_qp *gated_create_qp_by(struct qp_creator creator, struct ibv_context *verbs,
+                                  struct ibv_qp_init_attr_ex *init);
 int gated_modify_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask);
 int gated_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask,
                    struct ibv_qp_init_attr *init);
 int gated_destroy_qp(struct ibv_qp *verbs);
 int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind);
+
+/* Call before a post on a QP that `awaits_rts`, with no lock of the context. */
+void gated_qp_check_rts(struct gated_qp *qp);
 
 /*
  * Posts all of the QP's held requests, and waits a bounded time for them to complete. Without the

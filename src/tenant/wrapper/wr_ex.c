@@ -9,6 +9,9 @@ static struct gated_qp *gated_of(struct ibv_qp_ex *verbs)
 
 static int post_through_gate(struct gated_qp *qp, struct ibv_send_wr *first, uint32_t count)
 {
+    if (unlikely(atomic_load_explicit(&qp->awaits_rts, memory_order_relaxed)))
+        gated_qp_check_rts(qp);
+
     uint64_t now_ns = gated_lock(qp->context);
     struct ibv_send_wr *bad;
     int error =

@@ -212,7 +212,11 @@ void plan_draw(struct plan *plan, const struct pair *pair, struct random *random
 
     bool stalls = scenario_stalls(plan->scenario);
 
-    plan->count = stalls && one_in(&draw, 2) ? MAX_REQUESTS : 1 + below(&draw, QUEUE_DEPTH);
+    /* The requests past a full queue must be refused. mlx5 rounds every queue up, and would take
+     * them. */
+    bool can_overfill = stalls && pair->a.capacity.max_send_wr == QUEUE_DEPTH;
+
+    plan->count = can_overfill && one_in(&draw, 2) ? MAX_REQUESTS : 1 + below(&draw, QUEUE_DEPTH);
     plan->failing =
         plan->scenario == SCENARIO_NONE || stalls ? MAX_REQUESTS : below(&draw, plan->count);
     for (size_t i = 0; i < plan->count; i++) {

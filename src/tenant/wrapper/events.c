@@ -1,0 +1,90 @@
+#include "tenant/wrapper/events.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "tenant/wrapper/poll.h"
+
+#define NEXT_EVENT_MS 100
+
+/*
+ * The program will acknowledge an event that the provider never counted on the program's CQ. This
+ * cancels that out, or ibv_destroy_cq() would wait for ever.
+ */
+static void discount_acknowledgement(struct ibv_cq *verbs, uint32_t *acknowledged)
+{
+    pthread_mutex_lock(&verbs->mutex);
+    --*acknowledged;
+    pthread_mutex_unlock(&verbs->mutex);
+}
+
+/* Collects the CQ's send completions. If the program would find none, arms the hidden CQ again. */
+static bool has_send_completion(struct gated_cq *cq)
+{
+    struct gated_context *context = cq->context;
+
+    gated_take_sends(context, cq, 0, NULL);
+
+    uint64_t now_ns = gated_lock(context);
+    if (cq->gate.device && cq->gate.head == cq->gate.tail) {
+        gated_cq_arm_hidden(cq);
+        gate_reap(&context->gate, &cq->gate, now_ns);
+    }
+
+    bool has_any = cq->gate.head != cq->gate.tail;
+    gated_unlock(context);
+    return has_any;
+}
+
+/*
+ * A program that blocks usually expects a completion behind each event, so an event for a chunk is
+ * dropped if another event follows soon. The wait is bounded, because the caller may be an event
+ * loop that has only polled the channel.
+ */
+static bool can_drop_event(struct gated_cq *cq)
+{
+    struct pollfd channel = {.fd = cq->verbs->channel->fd, .events = POLLIN};
+
+    return !(fcntl(channel.fd, F_GETFL) & O_NONBLOCK) && !has_send_completion(cq) &&
+           poll(&channel, 1, NEXT_EVENT_MS) == 1;
+}
+
+int gated_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, void **cq_context)
+{
+    for (;;) {
+        int error = PROVIDER(channel->context, get_cq_event)(channel, verbs, cq_context);
+        struct gated_cq *cq =
+            error ? NULL : gated_cq_in(gated_context_of(channel->context), *verbs);
+
+        if (!cq || cq->verbs == *verbs)
+            return error;
+
+        /* The CQ cannot be destroyed until the hidden CQ's event is acknowledged. */
+        struct ibv_cq *hidden = *verbs;
+        bool is_dropped = can_drop_event(cq);
+        if (!is_dropped)
+            discount_acknowledgement(cq->verbs, &cq->verbs->comp_events_completed);
+        *verbs = cq->verbs;
+        *cq_context = cq->verbs->cq_context;
+        SYSTEM(ibv_ack_cq_events)(hidden, 1);
+        if (!is_dropped)
+            return 0;
+    }
+}
+
+/* An overrun of a hidden CQ is reported as an overrun of the program's CQ. */
+int gated_get_async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+    int error = PROVIDER(context, get_async_event)(context, event);
+
+    if (error || event->event_type != IBV_EVENT_CQ_ERR)
+        return error;
+
+    struct ibv_cq *visible = gated_cq_resolve(event->element.cq);
+    if (visible != event->element.cq) {
+        discount_acknowledgement(visible, &visible->async_events_completed);
+        ibv_ack_async_event(event);
+        event->element.cq = visible;
+    }
+    return 0;
+}
