@@ -34,7 +34,7 @@ test_no_stray_symbol_is_exported() { # labels: quick
     exports "$OURS" >ours
     {
         exports "$SYSTEMS"
-        printf '%s\n' IBVERBS_1.16 ibv_query_port_speed@@IBVERBS_1.16
+        printf '%s\n' IBVERBS_1.16 ibv_query_port_speed@@IBVERBS_1.16 mlx5dv_{create_qp,devx_obj_create,init_obj}
     } | sort -u >systems
     expect_equal "what the system's library lacks" "" "$(comm -23 ours systems | xargs)"
 }

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Helpers for tests of the gate. The gate does not shape a tenant that is alone. So these tests run their
+# Helpers for tests of the gate. The gate splits few messages of a tenant that is alone. So these tests run their
 # program beside a latency tenant, the neighbour, and then check in the daemon's counters that the gate did
 # split the program's messages.
 # shellcheck source=../system/lib.sh
@@ -38,16 +38,9 @@ in_both_modes() {
     done
 }
 
-# start_neighbour_with [RUN_FLAG]...
-# shellcheck disable=SC2120 # The flags are optional.
-start_neighbour_with() {
-    start_ready neighbour on_lifeline fairverbs run --tenant neighbour "$@" -- \
-        verbs-neighbour "$DEVICE"
-    export TEST_WRITES_MAY_BE_SPLIT=1
-}
-
 start_neighbour() {
-    start_neighbour_with
+    start_ready neighbour on_lifeline fairverbs run --tenant neighbour -- verbs-neighbour "$DEVICE"
+    export TEST_WRITES_MAY_BE_SPLIT=1
     eventually status_shows 'tenant("neighbour").class == "latency"'
 }
 

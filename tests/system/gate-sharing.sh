@@ -42,14 +42,7 @@ expect_shares() {
     done
 }
 
-# A tenant that started alone would post seconds of work to the device, which cannot be recalled. This
-# neighbour prevents that. Its class is bulk, so it does not make the gate use small chunks.
-start_idle_neighbour() {
-    start_neighbour_with --class bulk
-}
-
 share_by_weight() {
-    start_idle_neighbour
     start_tenant heavy --weight 3 -- flood 1 65536
     start_tenant light -- flood 1 65536
     expect_shares 10 heavy:75 light:25
@@ -57,6 +50,18 @@ share_by_weight() {
 
 test_shares_follow_weights() { # labels: unsanitized
     in_both_modes share_by_weight "${SLOW_LINK[@]}"
+}
+
+# The first tenant posts ten seconds of work while it is alone. Its window must keep that out of the device.
+arrive_behind_a_backlog() {
+    start_load first -- --request write:64K --qps 64 --depth 64
+    start_load newcomer -- --request write:64K --depth 16
+    eventually has_made_requests newcomer 32
+    (($(counter first request_bytes) < 64 * 64 * 65536 / 2)) || fail "under $MODE, the newcomer waited for the backlog"
+}
+
+test_tenant_that_was_alone_does_not_bury_a_newcomer() { # labels: unsanitized
+    in_both_modes arrive_behind_a_backlog "${SLOW_LINK[@]}"
 }
 
 share_by_tenant() {
@@ -70,7 +75,7 @@ share_by_tenant() {
 }
 
 test_shares_ignore_qp_count() { # labels: unsanitized
-    NEIGHBOUR=start_idle_neighbour in_both_modes share_by_tenant "${SLOW_LINK[@]}"
+    NEIGHBOUR=true in_both_modes share_by_tenant "${SLOW_LINK[@]}"
 }
 
 test_shares_ignore_qp_count_beside_a_latency_tenant() { # labels: long unsanitized
@@ -80,7 +85,6 @@ test_shares_ignore_qp_count_beside_a_latency_tenant() { # labels: long unsanitiz
 share_among_processes() {
     local i
 
-    start_idle_neighbour
     start_tenant one -- flood 1 65536
     start_tenant four -- flood 1 65536
     for i in 2 3 4; do

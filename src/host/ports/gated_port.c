@@ -34,7 +34,10 @@ void gated_port_run_epoch(struct gated_port *port)
         port->governor.has_remote_neighbour |=
             port->description.is_real && gate->governed.report.live_qps &&
             gid_filters_intersect(port->sensitive_peers, &gate->page->peers);
-        if (gate->governed.report.held_requests && gate->tenant->held_until_ns != now_ns) {
+        /* A gate that may leave work untimed holds work back only for the tenant's own earlier
+         * work. */
+        if (gate->governed.report.held_requests && !gate->governed.untimed_cost &&
+            gate->tenant->held_until_ns != now_ns) {
             gate->tenant->closed_gates.held_ns += now_ns - port->last_epoch_ns;
             gate->tenant->held_until_ns = now_ns;
         }
