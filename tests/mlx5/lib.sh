@@ -62,6 +62,9 @@ start_card() {
     export TEST_EXCEPTIONS=$RIG/exceptions.txt
     start_ready card mlx5-card "$MLX5_CARD_SOCKET" "${1:-0x02c9}" "${@:2}"
     export LD_PRELOAD=$BUILD/tests/mlx5-uverbs.so
+    # That library comes before the sanitizer's runtime, and passes each call on to the runtime.
+    export ASAN_OPTIONS=${ASAN_OPTIONS:+$ASAN_OPTIONS:}verify_asan_link_order=0
+    ! is_sanitized || STOCK=(env "LD_PRELOAD=$SANITIZER:$LD_PRELOAD" ASAN_OPTIONS=detect_leaks=0)
 }
 
 # start_gated_card [START_CARD_ARGUMENT]...: also starts a daemon and a latency tenant.

@@ -5,7 +5,7 @@ source "$(dirname "$0")/lib.sh"
 readonly LARGE_TOPICS=(transfers ordering concurrency memory backlog)
 readonly OTHER_TOPICS=(protection errors objects states events optional datagrams unreliable shared_receives atomics)
 
-test_verbs_tests_pass_without_the_gate() {
+test_verbs_tests_pass_without_the_gate() { # labels: long
     local topic
 
     start_card
@@ -14,7 +14,7 @@ test_verbs_tests_pass_without_the_gate() {
     done
 }
 
-test_verbs_tests_pass_behind_the_gate() {
+test_verbs_tests_pass_behind_the_gate() { # labels: long
     local topic
 
     start_gated_card
@@ -53,7 +53,7 @@ perftest() {
     eventually has_counted pair requests "$before"
 }
 
-test_stock_perftest_runs_without_the_gate_and_with_it() {
+test_stock_perftest_runs_without_the_gate_and_with_it() { # labels: long
     start_gated_card
     hold_tenant pair
     perftest ib_write_bw 262144 -q 2

@@ -143,7 +143,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (stopwatch_is_due(&qp->stopwatch) && wr)
         time_list(qp, wr);
 
-    bool is_shaped = qp->is_ready && qp->port->is_shaping && !may_go_untimed(qp, wr);
+    bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping && !may_go_untimed(qp, wr);
     if (is_shaped && !now_ns)
         now_ns = qp->gate->device->read_clock_ns();
     while (wr && !(error = take(qp, &wr, is_shaped && qp->is_ready, now_ns)))

@@ -74,7 +74,7 @@ static void make_room(struct doorbell_poller *poller, const struct sq_watch *new
     bool is_context_full = newcomer->doorbell->watch_count == WATCHES_PER_CONTEXT;
     struct sq_watch *watch;
 
-    if (!is_context_full && poller->watch_count < DOORBELL_POLLER_WATCHES)
+    if (poller->watch_count < (is_context_full ? WATCHES_PER_CONTEXT : DOORBELL_POLLER_WATCHES))
         return;
 
     bool is_account_full = !is_context_full && has_half_of_watches(poller, newcomer->account);
