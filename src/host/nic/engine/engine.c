@@ -148,10 +148,12 @@ void engine_idle(struct engine *engine, uint64_t deadline_ns)
         return;
     }
     /*
-     * Spinning for a near deadline would yield the core for a whole time slice. Any tenant can keep
-     * a deadline near, with a short RNR timer, and its neighbours would wait for those slices.
+     * Spinning for a near timer would yield the core for a whole time slice. Any tenant can keep a
+     * timer near, with a short RNR timer, and its neighbours would wait for those slices. A port
+     * that waits for its link is not put off, because every request would then wait for the sleep.
      */
-    if (idling_core_is_contended(&engine->idling, engine->now_ns)) {
+    if (deadline_ns == timer_next_deadline_ns(&engine->timers) &&
+        idling_core_is_contended(&engine->idling, engine->now_ns)) {
         deadline_ns = min_u64(deadline_ns, timer_next_deadline_ns(&engine->deferrable_timers));
         sleep_until(engine, max_u64(deadline_ns, engine->now_ns + SLEEP_MARGIN_NS));
         return;
