@@ -95,8 +95,7 @@ void meter_read(struct governor *governor);
  */
 double meter_rate(const struct governor *governor);
 
-/* deep.c: the cost that keeps the port busy for DEEP_WINDOW_NS, or for two round trips if that is
- * more. */
+/* deep.c: the cost that fills the port for DEEP_WINDOW_NS, and for at least two round trips. */
 double deep_window(const struct governor *governor);
 /* The chunk size among bulk tenants. */
 uint64_t deep_chunk(const struct governor *governor);

@@ -105,8 +105,7 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     group_accounts(governor);
     if (governor->settings.shaping != SHAPING_NONE && governor->tenant_counts.live)
         length_ns = shape(governor);
-    /* Run less often while there are no shares to adjust. A tenant's first QP triggers an early
-     * epoch. */
+    /* With no shares to adjust, run less often. A tenant's first QP triggers an early epoch. */
     if (governor->tenant_counts.active == 0 || governor->tenant_counts.live == 1)
         length_ns = max_u64(length_ns, IDLE_EPOCH_NS / 4);
     caps_divide(governor);

@@ -34,8 +34,10 @@ void gated_port_run_epoch(struct gated_port *port)
         port->governor.has_remote_neighbour |=
             port->description.is_real && gate->governed.report.live_qps &&
             gid_filters_intersect(port->sensitive_peers, &gate->page->peers);
-        /* A gate that may leave work untimed holds work back only for the tenant's own earlier
-         * work. */
+        /*
+         * Only a tenant with no active neighbour has an `untimed_cost`. That tenant's requests wait
+         * only for its own earlier requests, so the time does not count as held.
+         */
         if (gate->governed.report.held_requests && !gate->governed.untimed_cost &&
             gate->tenant->held_until_ns != now_ns) {
             gate->tenant->closed_gates.held_ns += now_ns - port->last_epoch_ns;

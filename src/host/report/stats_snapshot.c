@@ -161,7 +161,9 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
 
     memset(status, 0, sizeof(*status));
     getrlimit(RLIMIT_NOFILE, &files);
-    /* A turn counts its work after it has written the completions, which the caller may have seen.
+    /*
+     * The engine updates its counters after it writes completions. Wait for the current turn to
+     * end, so that the counters include every completion that the caller has seen.
      */
     engine_sync(registry->nic->engine);
     pthread_mutex_lock(&registry->lock);

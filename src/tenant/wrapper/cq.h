@@ -7,11 +7,11 @@
  * A send completion must also raise the program's event. There are two ways, and the provider's
  * traits choose between them:
  *
- * - Where a flush raises an event, the gate flushes a request into the program's CQ; see
- * `notify_qp`. Events are then exactly those that the program would get without the gate.
- * - Elsewhere the hidden CQ is on the program's channel, and is armed with the program's CQ. Its
- * events are given to the program as events of the program's CQ. That asks nothing of the provider,
- * but the gate's own completions raise events too.
+ *   - Where a flush raises an event, the gate flushes a request into the program's CQ; see
+ *     `notify_qp`. Events are then exactly those that the program would get without the gate.
+ *   - Elsewhere the hidden CQ is on the program's channel, and is armed whenever the program's CQ
+ *     is. The program receives the hidden CQ's events as events of its own CQ. This way works on
+ *     any provider, but the gate's own completions raise events too.
  *
  * On a provider that reads `qp->send_cq`, the program finds the hidden CQ there. Every verb takes
  * that CQ as an alias of the program's.

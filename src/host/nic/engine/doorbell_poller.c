@@ -2,10 +2,9 @@
 
 #include "base/util.h"
 
-/* A context with many busy QPs loses little by ringing its doorbell, which wakes them in batches.
- */
+/* A context with more busy QPs rings its doorbell, which wakes those QPs in batches. */
 #define WATCHES_PER_CONTEXT 8
-/* So few watches cost a scan almost nothing, so they last however seldom their tenants post. */
+/* Watches do not expire while there are no more than this many, because so few cost little. */
 #define LASTING_WATCHES 8
 #define ACTIVE_PER_SCAN 64
 #define INACTIVE_PER_SCAN 4
@@ -158,8 +157,7 @@ static bool scan_slots(struct doorbell_poller *poller, uint32_t first, uint32_t 
     return woke;
 }
 
-/* Checks one watch and one active context, different ones each time. Returns whether it woke a job.
- */
+/* Checks the next watch and the next active context for expiry. Returns whether it woke a job. */
 static bool expire_one(struct doorbell_poller *poller)
 {
     uint32_t round = poller->scans / SCANS_PER_EXPIRY;
@@ -178,8 +176,7 @@ static bool expire_one(struct doorbell_poller *poller)
     return poller->scans - watch->start_scan > EXPIRY_SCANS && evict_watch(poller, watch);
 }
 
-/* Among many contexts, each inactive doorbell is a cache miss, which must not delay the next scan.
- */
+/* Among many contexts, reading an inactive doorbell is a cache miss that would delay a scan. */
 static void prefetch_inactive(const struct doorbell_poller *poller)
 {
     uint32_t end = min_u64(poller->next_inactive + INACTIVE_PER_SCAN, poller->doorbell_count);
@@ -201,8 +198,7 @@ bool doorbell_poller_scan(struct doorbell_poller *poller)
     return woke;
 }
 
-/* Reads the slots in ascending order, so that activating a context moves only slots that have been
- * read. */
+/* The order is ascending, so activating a context moves only slots that have been read. */
 bool doorbell_poller_scan_all(struct doorbell_poller *poller)
 {
     bool woke = scan_watches(poller);

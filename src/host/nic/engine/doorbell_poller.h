@@ -5,7 +5,7 @@
  *   - It reads the next WQE of the send queues that went idle last, which are *watched*. A
  *     tenant rings no doorbell for a watched queue.
  *   - It reads the doorbells of the *active* contexts, which have rung recently or have lost a
- * watch.
+ *     watch.
  *   - It reads a few doorbells of the other contexts, in rotation.
  *
  * Only the engine's thread calls these functions. Tenants write the stamps and doorbells, which are

@@ -30,8 +30,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
 {
     struct soft_context *context = qp->context;
     struct ibv_qp *verbs = &qp->verbs;
-    /* A datagram that finds the bounce buffer full is dropped, so UD cannot start with the small
-     * one. */
+    /* A datagram is dropped if the bounce buffer is full, so a UD QP needs the large buffer. */
     int error = verbs->qp_type == IBV_QPT_UD ? bounce_add_large(context) : 0;
 
     if (!error)
