@@ -30,7 +30,7 @@
 #define LIMIT_INLINE_BYTES 992
 #define LIMIT_MESSAGE_BYTES (2 * GIB)
 #define LIMIT_DATAGRAM_BYTES 4096
-#define LIMIT_READS 16 /* Outstanding READs and atomics of one QP. */
+#define LIMIT_READS 128 /* Outstanding READs and atomics of one QP. */
 #define LIMIT_SEGMENT_BYTES (1024 * GIB)
 #define LIMIT_REGION_BYTES (UINT64_C(1) << 47) /* The size of a process's address space. */
 #define LIMIT_GIDS 16

@@ -126,18 +126,20 @@ void receiver_queue_rnr_nak(struct receiver *receiver, uint8_t rnr_code)
 
 void receiver_save_atomic(struct receiver *receiver, uint32_t psn, uint64_t original)
 {
-    memmove(receiver->atomics + 1, receiver->atomics,
-            sizeof(receiver->atomics) - sizeof(*receiver->atomics));
-    receiver->atomics[0].psn = psn;
-    receiver->atomics[0].original = original;
-    receiver->saved_atomics += receiver->saved_atomics < RECEIVER_SAVED_ATOMICS;
+    size_t slot = receiver->atomic_count++ % RECEIVER_SAVED_ATOMICS;
+
+    receiver->atomic_psns[slot] = psn;
+    receiver->atomic_originals[slot] = original;
 }
 
+/* PSNs wrap, so the search goes from the newest atomic to the oldest. */
 bool receiver_find_atomic(const struct receiver *receiver, uint32_t psn, uint64_t *original)
 {
-    for (uint32_t i = 0; i < receiver->saved_atomics; i++) {
-        if (receiver->atomics[i].psn == psn) {
-            *original = receiver->atomics[i].original;
+    for (uint64_t age = 1; age <= min_u64(receiver->atomic_count, RECEIVER_SAVED_ATOMICS); age++) {
+        size_t slot = (receiver->atomic_count - age) % RECEIVER_SAVED_ATOMICS;
+
+        if (receiver->atomic_psns[slot] == psn) {
+            *original = receiver->atomic_originals[slot];
             return true;
         }
     }

@@ -16,7 +16,7 @@
 #include "base/clock.h"
 #include "roce/packet.h"
 
-#define RECEIVER_SAVED_ATOMICS 16
+#define RECEIVER_SAVED_ATOMICS 128
 
 enum arrival {
     ARRIVAL_EXPECTED,  /* Execute the request, and then call receiver_accept() or refuse it. */
@@ -46,12 +46,10 @@ struct receiver {
     uint64_t ack_pending_ns;
     bool replies_promptly; /* Last time, that request came soon enough to carry the ACK. */
 
-    /* The results of the latest atomics, newest first. */
-    uint32_t saved_atomics;
-    struct {
-        uint32_t psn;
-        uint64_t original;
-    } atomics[RECEIVER_SAVED_ATOMICS];
+    /* A ring of the latest atomics' PSNs and results. `atomic_count` counts all that have run. */
+    uint64_t atomic_count;
+    uint32_t atomic_psns[RECEIVER_SAVED_ATOMICS];
+    uint64_t atomic_originals[RECEIVER_SAVED_ATOMICS];
 };
 
 void receiver_init(struct receiver *receiver, uint32_t psn);

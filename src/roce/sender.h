@@ -28,7 +28,7 @@
 #include "base/clock.h"
 #include "roce/packet.h"
 
-#define SENDER_MAX_READS 16
+#define SENDER_MAX_READS 128
 #define SENDER_MAX_BURSTS 32
 #define RNR_RETRY_FOREVER 7
 

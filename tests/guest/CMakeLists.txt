@@ -32,8 +32,7 @@ add_guest_test(gate 2 on-soft-roce only_counted late_loaders stock_utilities sto
 
 # fv0 against Soft-RoCE. These guests have one CPU, because two CPUs reorder Soft-RoCE's packets on a
 # veth, and Soft-RoCE sometimes stalls when it retransmits. Tests with short timeouts are left out,
-# because an emulated daemon may miss them. Without -o, perftest would ask fv0 for as many
-# outstanding READs as Soft-RoCE allows.
+# because an emulated daemon may miss them.
 add_guest_test(verbs_across 1 verbs-across
                "verbs transfers */aligned" "verbs ordering */shared" "verbs protection"
                "verbs errors *receive*" "verbs errors failure_*"
@@ -41,7 +40,7 @@ add_guest_test(verbs_across 1 verbs-across
                "verbs datagrams lists_*/aligned" "verbs datagrams every_size_*/aligned"
                "verbs unreliable sends_and_writes_*/aligned"
                "perftest ib_write_bw RC 65536" "perftest ib_send_bw RC 65536"
-               "perftest ib_read_bw RC 65536 -o 16" "perftest ib_atomic_bw RC 8 -o 16"
+               "perftest ib_read_bw RC 65536" "perftest ib_atomic_bw RC 8"
                "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
 add_guest_test(inspect_across 1 inspect-across)
 add_guest_test(networks_across 1 networks-across)

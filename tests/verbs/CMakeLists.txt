@@ -86,6 +86,7 @@ add_verbs_topic(windows         plain:quick window preempt non_operator threaded
 add_verbs_topic(completions     plain:quick window preempt)
 add_verbs_topic(pauses          plain:quick window preempt non_operator)
 add_verbs_topic(staging         plain:quick window preempt modelled)
+add_verbs_topic(failed_calls    plain:quick)
 
 # These topics concern registered memory, which the gate does not touch.
 add_verbs_topic(stale_keys      plain confined:long non_operator:long unmoved:long)

@@ -259,6 +259,18 @@ static void access_violation_fails_the_responder_too(void)
     assert_int_equal(qp_state(pair.b.qp), IBV_QPS_ERR);
 }
 
+static void write_with_immediate_and_a_bad_key_fails_its_receive(void)
+{
+    struct pair pair = pair_open(default_options());
+
+    expect_status(
+        attempt(&pair, IBV_WR_RDMA_WRITE_WITH_IMM, good(&pair.a), key_one_bit_off(&pair.b)),
+        IBV_WC_REM_ACCESS_ERR);
+    if (!skip_check_on_soft_roce("checks a WRITE's key before it takes the receive"))
+        expect_completion(&pair.b, 1, IBV_WC_LOC_ACCESS_ERR);
+    assert_int_equal(qp_state(pair.b.qp), IBV_QPS_ERR);
+}
+
 static void bad_key_in_a_later_sge_is_refused(void)
 {
     struct pair pair = pair_open(default_options());
@@ -289,6 +301,7 @@ int main(int argc, char **argv)
         TEST(qp_without_remote_write_refuses_writes),
         TEST(qp_without_remote_read_refuses_reads),
         TEST(access_violation_fails_the_responder_too),
+        TEST(write_with_immediate_and_a_bad_key_fails_its_receive),
         TEST(bad_key_in_a_later_sge_is_refused),
     };
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "program.h"
+#include "roce/receiver.h"
 #include "unit/unit.h"
 
 #define SLOT_BYTES (20 * KIB)
@@ -282,7 +283,8 @@ TEST(one_ack_stands_for_many_packets)
 
 TEST(no_more_reads_are_out_than_the_qp_allows)
 {
-    for (uint8_t limit = 1; limit <= LIMIT_READS; limit *= 4) {
+    /* The first answer returns before more than 48 requests have left. */
+    for (uint8_t limit = 1; limit <= 32; limit *= 2) {
         struct ibv_qp_attr attributes = test_qp_default_attributes();
 
         attributes.max_rd_atomic = limit;
@@ -294,6 +296,22 @@ TEST(no_more_reads_are_out_than_the_qp_allows)
         assert_int_equal(seen.most_reads_out, limit);
         close_pair();
     }
+}
+
+TEST(responder_can_repeat_as_many_atomics_as_soft_roce_keeps_out)
+{
+    const uint32_t most_out = 128, count = 300;
+    struct receiver receiver;
+    uint64_t original;
+
+    receiver_init(&receiver, 0);
+    for (uint32_t psn = 0; psn < count; psn++)
+        receiver_save_atomic(&receiver, psn, 3 * psn);
+    for (uint32_t psn = count - most_out; psn < count; psn++) {
+        assert_true(receiver_find_atomic(&receiver, psn, &original));
+        assert_int_equal(original, 3 * psn);
+    }
+    assert_false(receiver_find_atomic(&receiver, count - most_out - 1, &original));
 }
 
 TEST(atomic_whose_answers_are_lost_runs_once)
@@ -415,6 +433,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(every_request_runs_once_and_in_order_whatever_the_link_does),
         cmocka_unit_test(one_ack_stands_for_many_packets),
         cmocka_unit_test(no_more_reads_are_out_than_the_qp_allows),
+        cmocka_unit_test(responder_can_repeat_as_many_atomics_as_soft_roce_keeps_out),
         cmocka_unit_test(atomic_whose_answers_are_lost_runs_once),
         cmocka_unit_test(silence_fails_a_request_when_its_retries_are_used_up),
         cmocka_unit_test(missing_receive_is_waited_for_as_long_and_as_often_as_the_qps_say),

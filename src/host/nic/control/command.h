@@ -1,6 +1,7 @@
 /*
  * A control verb that the daemon is executing for a client. The client's session thread executes
  * the verb, and a context has only one session, so the verbs of a context never run concurrently.
+ * As in the kernel, a handle that names no object gives ENOENT.
  */
 #pragma once
 

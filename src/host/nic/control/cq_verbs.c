@@ -30,7 +30,7 @@ int cq_verbs_destroy_channel(const struct command *command)
     struct comp_channel *channel = table_get(channels, command->request->handle);
 
     if (!channel)
-        return -EINVAL;
+        return -ENOENT;
     if (channel->users)
         return -EBUSY;
     table_remove(channels, command->request->handle);
@@ -46,7 +46,9 @@ int cq_verbs_create(const struct command *command)
     struct comp_channel *channel = table_get(&context->channels, args->channel);
     struct segment *segment;
 
-    if (args->depth > context_traits(context)->max_cqe || (!channel && args->channel != NO_HANDLE))
+    if (!channel && args->channel != NO_HANDLE)
+        return -ENOENT;
+    if (args->depth > context_traits(context)->max_cqe)
         return -EINVAL;
 
     void *start =
@@ -84,7 +86,9 @@ static int switch_ring(const struct command *command)
     struct cq *cq = table_get(&command->context->cqs, command->request->handle);
     struct segment *segment;
 
-    if (!cq || args->depth > context_traits(command->context)->max_cqe ||
+    if (!cq)
+        return -ENOENT;
+    if (args->depth > context_traits(command->context)->max_cqe ||
         args->depth <= cq->memory.ring.mask)
         return -EINVAL;
 
@@ -110,7 +114,7 @@ static int set_moderation(const struct command *command)
     struct cq *cq = table_get(&command->context->cqs, command->request->handle);
 
     if (!cq)
-        return -EINVAL;
+        return -ENOENT;
     cq_set_moderation(cq, command->request->moderate_cq);
     return 0;
 }
@@ -131,7 +135,7 @@ int cq_verbs_destroy(const struct command *command)
     struct cq *cq = table_get(&context->cqs, command->request->handle);
 
     if (!cq)
-        return -EINVAL;
+        return -ENOENT;
     if (cq->users)
         return -EBUSY;
     table_remove(&context->cqs, command->request->handle);

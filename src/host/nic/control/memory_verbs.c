@@ -35,7 +35,7 @@ int memory_verbs_unshare(const struct command *command)
     struct segment *segment = table_get(&context->segments, command->request->handle);
 
     if (!segment)
-        return -EINVAL;
+        return -ENOENT;
     if (segment->queues)
         return -EBUSY;
     list_for_each (mr, &segment->mrs, struct mr, segment_link)
@@ -69,7 +69,7 @@ int memory_verbs_dealloc_pd(const struct command *command)
     struct pd *pd = table_get(pds, command->request->handle);
 
     if (!pd)
-        return -EINVAL;
+        return -ENOENT;
     if (pd->users)
         return -EBUSY;
     table_remove(pds, command->request->handle);
@@ -136,7 +136,9 @@ int memory_verbs_register_mr(const struct command *command)
     struct pd *pd = table_get(&context->pds, args->pd);
     struct mr initial = {0};
 
-    if (!pd || !is_valid(args))
+    if (!pd)
+        return -ENOENT;
+    if (!is_valid(args))
         return -EINVAL;
     initial.cause = args->cause;
     describe(&initial, pd, args);
@@ -164,7 +166,9 @@ static int change_region(const struct command *command)
     struct mr *mr = find_region(context, command->request->handle);
     struct pd *pd = table_get(&context->pds, args->pd);
 
-    if (!mr || !pd || !is_valid(args))
+    if (!mr || !pd)
+        return -ENOENT;
+    if (!is_valid(args))
         return -EINVAL;
     if (mr->bound_mws)
         return -EBUSY;
@@ -190,7 +194,9 @@ int memory_verbs_attach_mr(const struct command *command)
     struct mr *mr = find_region(command->context, args->mr);
     struct segment *segment = table_get(&command->context->segments, args->segment);
 
-    if (!mr || (!segment && args->segment != NO_HANDLE) || args->cause >= UNMAPPED_CAUSE_COUNT)
+    if (!mr || (!segment && args->segment != NO_HANDLE))
+        return -ENOENT;
+    if (args->cause >= UNMAPPED_CAUSE_COUNT)
         return -EINVAL;
     mr_set_segment(mr, segment ? segment : mr->segment, args->cause);
     return 0;
@@ -210,7 +216,7 @@ int memory_verbs_deregister_mr(const struct command *command)
     struct mr *mr = find_region(context, command->request->handle);
 
     if (!mr)
-        return -EINVAL;
+        return -ENOENT;
 
     /*
      * The engine reaches a region only through a QP, so a context with no QP needs no
@@ -234,7 +240,9 @@ int memory_verbs_alloc_mw(const struct command *command)
     const struct alloc_mw_request *args = &command->request->alloc_mw;
     struct pd *pd = table_get(&command->context->pds, args->pd);
 
-    if (!pd || (args->type != IBV_MW_TYPE_1 && args->type != IBV_MW_TYPE_2))
+    if (!pd)
+        return -ENOENT;
+    if (args->type != IBV_MW_TYPE_1 && args->type != IBV_MW_TYPE_2)
         return -EINVAL;
     return mr_add(command, &(struct mr){.pd = pd, .mw_type = args->type});
 }
@@ -250,7 +258,7 @@ int memory_verbs_dealloc_mw(const struct command *command)
     struct mr *mw = table_get(&context->mrs, command->request->handle);
 
     if (!mw || !mw->mw_type)
-        return -EINVAL;
+        return -ENOENT;
     mw->pd->users--;
     mr_remove(context, command->request->handle);
     engine_call(context->engine, unlink_mw, mw);

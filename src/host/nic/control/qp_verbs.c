@@ -77,8 +77,9 @@ int qp_verbs_create(const struct command *command)
     struct srq *srq = table_get(&context->srqs, args->srq);
     struct segment *segment;
 
-    if (!pd || !send_cq || !receive_cq || (!srq && args->srq != NO_HANDLE) ||
-        !transport_opcodes(args->type) ||
+    if (!pd || !send_cq || !receive_cq || (!srq && args->srq != NO_HANDLE))
+        return -ENOENT;
+    if (!transport_opcodes(args->type) ||
         (args->type == IBV_QPT_UD && !context->memory.staging.large_segment) ||
         !qp_capacity_is_valid(&args->capacity, context_traits(context)))
         return -EINVAL;
@@ -127,7 +128,7 @@ int qp_verbs_destroy(const struct command *command)
     struct qp *qp = table_get(&command->context->qps, command->request->handle);
 
     if (!qp)
-        return -EINVAL;
+        return -ENOENT;
     engine_call(qp->context->engine, unlink_qp, qp);
     add_references(qp, -1);
     wire_close(qp->wire);
@@ -246,7 +247,7 @@ static int submit(const struct command *command, struct qp_change *change)
     change->qp = table_get(&command->context->qps, command->request->handle);
     change->reply = command->reply;
     if (!change->qp)
-        return -EINVAL;
+        return -ENOENT;
     engine_call(command->context->engine, change_and_report, change);
     return command->reply->error;
 }

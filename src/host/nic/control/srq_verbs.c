@@ -12,7 +12,9 @@ int srq_verbs_create(const struct command *command)
     struct pd *pd = table_get(&context->pds, args->pd);
     struct segment *segment;
 
-    if (!pd || !srq_capacity_is_valid(args->depth, args->max_sges, context_traits(context)))
+    if (!pd)
+        return -ENOENT;
+    if (!srq_capacity_is_valid(args->depth, args->max_sges, context_traits(context)))
         return -EINVAL;
 
     void *start = command_locate_queue(command, args->memory,
@@ -50,7 +52,9 @@ static int set_limit(const struct command *command)
 {
     struct srq *srq = find(command);
 
-    if (!srq || command->request->srq_limit > srq->depth)
+    if (!srq)
+        return -ENOENT;
+    if (command->request->srq_limit > srq->depth)
         return -EINVAL;
     srq->limit = command->request->srq_limit;
     return 0;
@@ -66,7 +70,7 @@ static int get_limit(const struct command *command)
     const struct srq *srq = find(command);
 
     if (!srq)
-        return -EINVAL;
+        return -ENOENT;
     command->reply->number = srq->limit;
     return 0;
 }
@@ -88,7 +92,7 @@ int srq_verbs_destroy(const struct command *command)
     struct srq *srq = find(command);
 
     if (!srq)
-        return -EINVAL;
+        return -ENOENT;
     if (srq->users)
         return -EBUSY;
     engine_call(command->context->engine, withdraw_events, srq);

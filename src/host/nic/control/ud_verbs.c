@@ -23,7 +23,9 @@ static int attach(const struct command *command)
     struct context *context = command->context;
     struct qp *qp = table_get(&context->qps, command->request->handle);
 
-    if (!qp || qp->type != IBV_QPT_UD || !gid_is_multicast(&command->request->group))
+    if (!qp)
+        return -ENOENT;
+    if (qp->type != IBV_QPT_UD || !gid_is_multicast(&command->request->group))
         return -EINVAL;
 
     int error = multicast_join(&context->nic->groups, qp, &command->request->group,
@@ -47,8 +49,9 @@ static int detach(const struct command *command)
 {
     struct qp *qp = table_get(&command->context->qps, command->request->handle);
 
-    if (!qp ||
-        !multicast_leave(multicast_find(&qp->context->nic->groups, qp->context->vport.network,
+    if (!qp)
+        return -ENOENT;
+    if (!multicast_leave(multicast_find(&qp->context->nic->groups, qp->context->vport.network,
                                         &command->request->group),
                          qp))
         return -EINVAL;

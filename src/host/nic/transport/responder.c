@@ -158,6 +158,18 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
     return VERDICT_DONE;
 }
 
+/*
+ * Only a WRITE's last packet carries the immediate. An adapter that refuses the key in an earlier
+ * packet has therefore taken no receive yet.
+ */
+static enum verdict refuse_write(struct qp *qp, const struct message *message)
+{
+    if (qp->type == IBV_QPT_RC && message->operation->takes_receive &&
+        message->remote.length <= mtu_bytes(qp->attributes.path_mtu))
+        return refuse_with_receive(qp, IBV_WC_LOC_ACCESS_ERR, VERDICT_REMOTE_ACCESS);
+    return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+}
+
 static enum verdict find_destination(struct qp *qp, const struct message *message, uint32_t offset,
                                      struct span *span)
 {
@@ -166,7 +178,7 @@ static enum verdict find_destination(struct qp *qp, const struct message *messag
     if (message->operation->remote_access) {
         if (unlikely(!mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
                                         IBV_ACCESS_REMOTE_WRITE, span)))
-            return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+            return refuse_write(qp, message);
         return VERDICT_DONE;
     }
     if (unlikely(message->remote.length > responder->capacity))

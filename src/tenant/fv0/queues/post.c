@@ -233,7 +233,7 @@ static inline int64_t write_send_wqe(struct soft_qp *qp, uint32_t index,
 
 static void ring_doorbell(struct soft_qp *qp)
 {
-    context_ring_doorbell(qp->context, qp->verbs.handle);
+    context_ring_doorbell(qp->context, qp->handle);
     context_wake_engine(qp->context);
 }
 

@@ -58,7 +58,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
     }
 
     struct qp_memory memory = qp_memory_at(qp->block.start, verbs->qp_type, &qp->capacity);
-    verbs->handle = reply.handle;
+    verbs->handle = qp->handle = reply.handle;
     verbs->qp_num = reply.number;
     qp->page = memory.page;
     qp->send.ring = memory.send;
@@ -201,7 +201,7 @@ struct ibv_qp_ex *soft_qp_to_qp_ex(struct ibv_qp *verbs)
 static void empty_queue(struct work_queue *queue, bool detach)
 {
     spin_lock(&queue->cq->lock);
-    cq_void_completions(queue->cq, queue->qp->handle);
+    cq_void_completions(queue->cq, soft_qp_of(queue->qp)->handle);
     queue->posted = queue->completed = 0;
     if (detach)
         list_remove(&queue->link);
@@ -307,6 +307,8 @@ int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
     process_lock();
     int error = exchange_attributes(qp, &request, attributes);
     process_unlock();
+    if (error)
+        return positive_errno(error);
     *init = (struct ibv_qp_init_attr){
         .qp_context = verbs->qp_context,
         .send_cq = verbs->send_cq,
@@ -316,7 +318,7 @@ int soft_query_qp(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
         .qp_type = verbs->qp_type,
         .sq_sig_all = qp->forced_flags != 0,
     };
-    return positive_errno(error);
+    return 0;
 }
 
 int soft_destroy_qp(struct ibv_qp *verbs)

@@ -21,6 +21,8 @@ struct soft_qp {
     };
     struct soft_context *context;
     struct qp_page *page;
+    /* The data path indexes shared memory by this copy, which the program cannot overwrite. */
+    uint32_t handle;
     struct ibv_qp_cap capacity;
     uint32_t plain_opcodes; /* The opcodes whose WQEs have no trailer, as a bit mask. */
     uint8_t forced_flags;   /* IBV_SEND_SIGNALED, with sq_sig_all. */
