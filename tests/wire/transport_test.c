@@ -283,12 +283,14 @@ TEST(one_ack_stands_for_many_packets)
 
 TEST(no_more_reads_are_out_than_the_qp_allows)
 {
-    /* The first answer returns before more than 48 requests have left. */
+    /* Above 32, the initial congestion window is the tighter limit. */
     for (uint8_t limit = 1; limit <= 32; limit *= 2) {
         struct ibv_qp_attr attributes = test_qp_default_attributes();
 
         attributes.max_rd_atomic = limit;
         open_counted(attributes);
+        /* Every request that may leave must leave before the first answer returns. */
+        network.delay_ns = 200 * MICROSECOND;
         for (int i = 0; i < QUEUE_DEPTH; i++)
             post(IBV_WR_RDMA_READ, 100, 0);
         for (int i = 0; i < QUEUE_DEPTH; i++)
