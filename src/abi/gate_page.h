@@ -88,7 +88,8 @@ static_assert(REQUEST_JOIN == 2 && REQUEST_GATE == 5 && REQUEST_GOVERN == 6 &&
 static_assert(sizeof(struct request) == 280 && sizeof(struct reply) == 456, "a gate's messages");
 static_assert(sizeof(struct tenant_spec) == 128 && sizeof(struct quota_charge_request) == 56,
               "a gate's messages");
-static_assert(sizeof(struct gate_policy) == 104 && sizeof(struct terms) == 136 &&
+/* New terms go at the end, where an older gate does not read and an older daemon leaves zeros. */
+static_assert(sizeof(struct gate_policy) == 104 && offsetof(struct gate_page, report) == 256 &&
                   sizeof(struct gate_report) == 408 && sizeof(struct latencies) == 904,
               "a gate's page");
 static_assert(sizeof(struct gate_page) <= 4096, "a gate of any release maps one page");

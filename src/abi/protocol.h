@@ -90,6 +90,7 @@ enum request_type {
     /* network. Passes a document, unless the action only shows. The reply passes a document. */
     REQUEST_NETWORK,
     REQUEST_LIST_RULES, /* Only for an operator. The reply passes a document. */
+    REQUEST_READ_TERMS, /* Reply: terms, those of the caller's account. */
 
     /*
      * The remaining requests need an open context. A request that creates an object gets the
@@ -245,7 +246,6 @@ struct terms_request {
     char account[LIMIT_NAME_SIZE]; /* May be empty if `tenant` alone identifies a tenant. */
     char tenant[LIMIT_NAME_SIZE];
     struct terms terms;
-    uint64_t withdrawn; /* A bit for each term whose override is to be removed. */
 };
 
 struct qos_request {
@@ -362,6 +362,7 @@ struct tenant_status {
     uint32_t weight;
     uint32_t class; /* enum load_class */
     uint32_t class_is_pinned;
+    uint64_t requires_gate; /* The account's term. */
     struct tenant_limits limits;
     uint32_t contexts, qps, cqs, mrs;
     uint64_t registered_bytes;
@@ -393,5 +394,6 @@ struct reply {
         struct status_header status;
         struct ibv_qp_attr qp;
         struct qos qos;
+        struct terms terms;
     };
 };

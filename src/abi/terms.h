@@ -36,7 +36,8 @@
     X(ALLOW_DSCP, "allow-dscp", "allowed_dscps", DSCPS, "refuse any DSCP but these, such as 0,8-15") \
     X(FORCE_DSCP, "force-dscp", "forced_dscp", DSCP, "replace every DSCP with this") \
     X(ALLOW_SL, "allow-sl", "allowed_sls", SLS, "refuse any service level but these") \
-    X(FORCE_SL, "force-sl", "forced_sl", SL, "replace every service level with this")
+    X(FORCE_SL, "force-sl", "forced_sl", SL, "replace every service level with this") \
+    X(REQUIRE_GATE, "require-gate", "requires_gate", BOOL, "yes: refuse QPs that would bypass the gate")
 // clang-format on
 
 enum term {
@@ -75,7 +76,8 @@ static inline enum term quota_term(enum quota quota)
  * precedence supply the value.
  */
 struct terms {
-    uint64_t given; /* A bit for each enum term that is given. */
+    uint32_t given;     /* A bit for each enum term that is given. */
+    uint32_t withdrawn; /* Only in a request: a bit for each term whose override is to go. */
     uint64_t values[TERM_COUNT];
 };
 
@@ -86,7 +88,7 @@ static inline bool terms_has(const struct terms *terms, enum term term)
 
 static inline void terms_set(struct terms *terms, enum term term, uint64_t value)
 {
-    terms->given |= UINT64_C(1) << term;
+    terms->given |= UINT32_C(1) << term;
     terms->values[term] = value;
 }
 

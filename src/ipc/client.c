@@ -213,6 +213,16 @@ int client_join(int socket, const struct tenant_spec *spec, struct reason *reaso
                       reason);
 }
 
+int client_read_terms(int socket, struct terms *terms, struct reason *reason)
+{
+    struct reply reply;
+    int error = client_ask(socket, &(struct request){.type = REQUEST_READ_TERMS}, &reply, reason);
+
+    if (!error)
+        *terms = reply.terms;
+    return error;
+}
+
 int client_read_status(int socket, struct status *status, struct reason *reason)
 {
     struct request request = {.type = REQUEST_STATUS};

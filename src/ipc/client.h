@@ -54,5 +54,8 @@ int client_ask(int socket, const struct request *request, struct reply *reply,
 /* Joins the tenant that `spec` names. Returns 0 or a negative errno. */
 int client_join(int socket, const struct tenant_spec *spec, struct reason *reason);
 
+/* Reads the terms of the caller's account. Returns 0 or a negative errno. */
+int client_read_terms(int socket, struct terms *terms, struct reason *reason);
+
 /* Returns 0 or a negative errno. After success, the caller must call status_free(). */
 int client_read_status(int socket, struct status *status, struct reason *reason);

@@ -26,6 +26,7 @@ static const struct {
     [FORM_RATE] = {UNITS_HIGHEST_RATE_BPS, "a rate such as 10Gbit or 650Mbit, or none"},
     [FORM_N] = {LARGEST_N, "a whole number from 1 to 1000000000, or none"},
     [FORM_SIZE] = {LARGEST_SIZE, "a size such as 512M or 64G, or none"},
+    [FORM_BOOL] = {1, "yes or no"},
     [FORM_CLASS] = {CLASS_COUNT - 1, "latency, rate, bulk or none"},
     [FORM_DSCP] = {UINT64_MAX, "a number from 0 to 63, or none"},
     [FORM_DSCPS] = {UINT64_MAX, "numbers from 0 to 63, such as 0,8-15, or any"},
@@ -41,7 +42,7 @@ static bool is_list(enum term_form form)
 /* A list uses "any", because "none" would suggest that nothing is allowed. */
 static const char *word_for_zero(enum term_form form)
 {
-    return is_list(form) ? "any" : "none";
+    return is_list(form) ? "any" : form == FORM_BOOL ? "no" : "none";
 }
 
 static bool is_valid(enum term_form form, uint64_t value)
@@ -78,6 +79,9 @@ static int parse_value(enum term term, const char *text, uint64_t *value)
         return units_parse_rate(text, value);
     case FORM_SIZE:
         return units_parse_size(text, 1, UINT64_MAX, value);
+    case FORM_BOOL:
+        *value = strcasecmp(text, "yes") == 0;
+        return *value || strcasecmp(text, "none") == 0 ? 0 : -EINVAL;
     case FORM_CLASS:
         error = class_parse(text, &class);
         *value = class;
@@ -201,6 +205,8 @@ struct term_text term_format(enum term term, uint64_t value)
 
     if (!value || form == FORM_CLASS)
         sprintf(out.text, "%s", value ? class_name(value) : word_for_zero(form));
+    else if (form == FORM_BOOL)
+        strcpy(out.text, "yes");
     else if (form == FORM_RATE)
         format_scaled(&out, value, 1000, "bit");
     else if (form == FORM_SIZE)

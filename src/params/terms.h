@@ -12,6 +12,7 @@ enum term_form {
     FORM_RATE,
     FORM_N,
     FORM_SIZE,
+    FORM_BOOL,
     FORM_CLASS, /* enum load_class */
     FORM_DSCP,
     FORM_DSCPS,

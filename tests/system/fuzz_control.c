@@ -130,7 +130,7 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_CAPTURE] = {.capture.snap_bytes = 64},
         [REQUEST_ASSUME_ACCOUNT] = {.terms.account = "ann"},
         [REQUEST_SET_ACCOUNT] = {.terms = {"ann", .terms = terms}},
-        [REQUEST_SET_TENANT] = {.terms = {"ann", "t", terms, 0}},
+        [REQUEST_SET_TENANT] = {.terms = {"ann", "t", terms}},
         [REQUEST_QOS] = {.qos.edit = {variant % 64, .values = qos_default()}},
         [REQUEST_SHARE] = {.share = {.size = SEGMENT_BYTES, .address = MIB}},
         [REQUEST_REGISTER_MR] = {.register_mr = {.address = MIB,
@@ -443,8 +443,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     while (order_count) {
         struct request *order = &orders[--order_count];
 
-        order->terms.withdrawn = order->terms.terms.given;
-        order->terms.terms = (struct terms){0};
+        order->terms.terms = (struct terms){.withdrawn = order->terms.terms.given};
         call(operator, * order);
     }
     call(operator,(struct request){REQUEST_QOS, .qos.resets = true});

@@ -184,6 +184,29 @@ test_lists_show_terms_and_holdings() { # labels: quick
     eventually has_no_qps
 }
 
+test_enrolment_sets_the_variables_of_an_account_that_requires_the_gate() { # labels: quick
+    local show=(printenv NCCL_IB_ADAPTIVE_ROUTING UCX_TLS)
+
+    printf '[account filed]\nRequire-Gate = Yes\n' >gate.conf
+    start_daemon --config gate.conf
+    fairverbs account set ordered --require-gate yes 2>/dev/null
+    stop daemon
+    start_daemon --config gate.conf
+    expect_output '^ordered .* require-gate yes$' fairverbs account list
+    expect_equal "the variables" '1 ^rc_mlx5,dc_mlx5,ud_mlx5' "$(fairverbs run --account filed -- "${show[@]}" | xargs)"
+    expect_equal "the user's variables" '1 rc,cuda' \
+        "$(NCCL_IB_ADAPTIVE_ROUTING=0 UCX_TLS=rc,cuda fairverbs run --account ordered -- "${show[@]}" | xargs)"
+    expect_output '^export NCCL_IB_ADAPTIVE_ROUTING=1$' fairverbs env --account ordered --format slurm
+    expect_output '"UCX_TLS=\^rc_mlx5' env UCX_TLS=tcp fairverbs env --account ordered --cdi
+    start_load job --account ordered --
+    expect_output '^  job +ordered \(gate required\) ' fairverbs status
+    status_shows 'tenant("job").requires_gate' || fail "the JSON does not show the term"
+
+    fairverbs account set filed --require-gate no
+    expect_equal "another account's variables" "" "$(fairverbs run --account filed -- "${show[@]}" || true)"
+    expect_refusal 2 "--require-gate 'maybe'.*yes or no" fairverbs account set filed --require-gate maybe
+}
+
 test_bad_commands_get_one_line() { # labels: quick
     expect_refusal 1 "no daemon runs" fairverbs account list
     start_daemon

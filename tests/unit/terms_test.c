@@ -18,7 +18,7 @@ TEST(a_term_reads_back_as_it_is_written)
         {TERM_WEIGHT, "1000"},          {TERM_MIN_RATE, "2500Mbit"}, {TERM_MAX_RATE, "none"},
         {TERM_MAX_RATE, "1001bit"},     {TERM_CLASS, "latency"},     {TERM_MAX_REGISTERED, "1536M"},
         {TERM_ALLOW_DSCP, "0,8-15,63"}, {TERM_ALLOW_DSCP, "any"},    {TERM_FORCE_DSCP, "0"},
-        {TERM_FORCE_SL, "15"},
+        {TERM_FORCE_SL, "15"},          {TERM_REQUIRE_GATE, "yes"},  {TERM_REQUIRE_GATE, "no"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
@@ -41,6 +41,7 @@ TEST(a_bad_term_changes_nothing)
         {TERM_MAX_QP, "0"},       {TERM_MAX_QP, "-1"},      {TERM_CLASS, "idle"},
         {TERM_ALLOW_DSCP, "64"},  {TERM_ALLOW_DSCP, "9-8"}, {TERM_ALLOW_DSCP, "none"},
         {TERM_FORCE_DSCP, "1,2"}, {TERM_FORCE_SL, "16"},    {TERM_ALLOW_SL, ""},
+        {TERM_REQUIRE_GATE, "2"},
     };
 
     for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {

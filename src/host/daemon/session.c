@@ -345,6 +345,9 @@ static int execute(struct session *session, struct command *command)
                    : net_command_execute(&daemon->networks, daemon->cluster, caller, command);
     case REQUEST_LIST_RULES:
         return rule_report_send(&daemon->registry, caller, command);
+    case REQUEST_READ_TERMS:
+        reply->terms = terms_of(session);
+        return 0;
     case REQUEST_GOVERN:
         return request_epoch(session);
     case REQUEST_OPEN_CM:

@@ -24,11 +24,13 @@ json_t *intent_load(const char *text, size_t size, struct reason *reason)
     return json_text_parse(text, size, MAX_JSON_CONTAINERS, reason);
 }
 
-/* An intent gives a term as a string or as an integer. */
+/* An intent gives a term as a string, as an integer, or as true or false. */
 static const char *text_of_term(const json_t *value, struct term_text *number)
 {
     if (json_is_string(value))
         return json_string_value(value);
+    if (json_is_boolean(value))
+        return json_is_true(value) ? "yes" : "no";
     snprintf(number->text, sizeof(number->text), "%lld", json_integer_value(value));
     return json_is_integer(value) ? number->text : "";
 }

@@ -61,7 +61,7 @@ void journal_record_terms(const struct caller *caller, const struct subject *sub
         if (terms_has(&request->terms, term))
             add_setting(&entry, term_specs[term].key,
                         term_format(term, request->terms.values[term]).text);
-        else if (request->withdrawn >> term & 1)
+        else if (request->terms.withdrawn >> term & 1)
             add_setting(&entry, term_specs[term].key, "default");
     }
     flush_entry(&entry);

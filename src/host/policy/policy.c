@@ -204,7 +204,7 @@ static int refuse_user(const struct caller *caller, const char *what, struct rea
 
 static void edit_terms(struct terms *terms, const struct terms_request *request)
 {
-    terms_withdraw(terms, request->withdrawn);
+    terms_withdraw(terms, request->terms.withdrawn);
     terms_overlay(terms, &request->terms);
 }
 
@@ -347,14 +347,14 @@ static void edit_tenant_override(struct override *override, const struct caller 
                                  const struct terms_request *request)
 {
     struct terms_request by_owner = *request, by_operator = *request;
-    uint64_t all = request->withdrawn | request->terms.given;
+    uint64_t all = request->terms.withdrawn | request->terms.given;
     uint64_t operator_mask = !caller->is_operator                   ? 0
                              : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
                                                                     : all;
 
     terms_withdraw(&by_owner.terms, operator_mask);
     terms_withdraw(&by_operator.terms, ~operator_mask);
-    by_operator.withdrawn = caller->is_operator ? all : 0;
+    by_operator.terms.withdrawn = caller->is_operator ? all : 0;
     edit_terms(&override->by_owner, &by_owner);
     edit_terms(&override->by_operator, &by_operator);
 }
@@ -395,7 +395,7 @@ static int set_tenant(struct policy *policy, const struct caller *caller,
         if (caller->owner.container)
             edit_terms(&tenant->by_container, request);
         else
-            terms_withdraw(&tenant->by_container, request->withdrawn | request->terms.given);
+            terms_withdraw(&tenant->by_container, request->terms.withdrawn | request->terms.given);
         tenant->spec_is_newer &= ~request->terms.given;
         registry_apply_terms(registry, override.subject.account);
     }

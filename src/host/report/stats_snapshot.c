@@ -40,6 +40,7 @@ static void describe_tenant(const struct registry *registry, struct tenant *tena
 {
     row->id = tenant->id;
     convert_terms_to_status(&tenant->terms, &tenant->chunking, row);
+    row->requires_gate = tenant->account->terms.values[TERM_REQUIRE_GATE];
     memcpy(row->name, tenant->name, sizeof(row->name));
     memcpy(row->account, tenant->account->name, sizeof(row->account));
     if (port < registry->nic->port_count)

@@ -149,10 +149,10 @@ static int print_port(const struct status_view *view, uint32_t index)
             columns_add(&columns, "  TENANT\tACCOUNT\tCLASS\tWEIGHT\tQPS\tBANDWIDTH\tMESSAGES");
 
         struct throughput throughput = throughput_of(view, tenant);
-        columns_add(&columns, "  %s\t%s\t%s%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%s", tenant->name,
-                    tenant->account, class_name(tenant->class),
-                    tenant->class_is_pinned ? " (pinned)" : "", tenant->weight, tenant->qps,
-                    units_format_si(throughput.rate_bps, "b/s").text,
+        columns_add(&columns, "  %s\t%s%s\t%s%s\t%" PRIu32 "\t%" PRIu32 "\t%s\t%s", tenant->name,
+                    tenant->account, tenant->requires_gate ? " (gate required)" : "",
+                    class_name(tenant->class), tenant->class_is_pinned ? " (pinned)" : "",
+                    tenant->weight, tenant->qps, units_format_si(throughput.rate_bps, "b/s").text,
                     units_format_si(throughput.messages_per_s, "/s").text);
     }
     if (columns.count == 0)
@@ -211,6 +211,7 @@ static json_t *tenant_to_json(const struct status_view *view, const struct tenan
                                tenant->name, "account", tenant->account, "class",
                                class_name(tenant->class), "class_pinned", tenant->class_is_pinned);
 
+    json_object_set_new(object, "requires_gate", json_boolean(tenant->requires_gate));
     set_integer(object, "weight", tenant->weight);
     set_limits(object, &tenant->limits);
     set_integer(object, "rate_bps", round_rate(throughput.rate_bps));

@@ -14,7 +14,7 @@
 static int set_term(struct terms_request *request, enum term term, const char *text,
                     struct reason *reason)
 {
-    request->withdrawn |= UINT64_C(1) << term;
+    request->terms.withdrawn |= UINT32_C(1) << term;
     terms_withdraw(&request->terms, UINT64_C(1) << term);
     return strcasecmp(text, "default") == 0 ? 0 : terms_parse(&request->terms, term, text, reason);
 }
@@ -107,7 +107,7 @@ static enum options_outcome parse_set(const struct terms_command *command, int a
     }
     after_name.operands = NULL;
     outcome = options_parse(&after_name, argc - name, argv + name, options, NULL);
-    if (outcome != OPTIONS_PARSED || options->request.withdrawn)
+    if (outcome != OPTIONS_PARSED || options->request.terms.withdrawn)
         return outcome;
     log_line("say what to set; see '%s --help'", command->set.name);
     return OPTIONS_REFUSED;

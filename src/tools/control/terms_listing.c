@@ -68,6 +68,8 @@ static json_t *term_to_json(const struct terms *terms, enum term term)
     enum term_form form = term_specs[term].form;
     uint64_t value = term == TERM_WEIGHT ? terms_weight(terms) : terms->values[term];
 
+    if (form == FORM_BOOL)
+        return json_boolean(value);
     if (!value)
         return json_null();
     if (form == FORM_CLASS)

@@ -8,6 +8,7 @@
 #include "abi/library.h"
 #include "base/os/self.h"
 #include "ipc/client.h"
+#include "params/gate_variables.h"
 #include "params/tenant_limits.h"
 #include "params/tenant_spec.h"
 #include "params/terms.h"
@@ -111,11 +112,23 @@ static int preload(const char *relative, char library[PATH_MAX], struct reason *
     return 0;
 }
 
+static int export_gate_variables(void)
+{
+    const struct gate_variable *variable;
+
+    for (size_t i = 0; (variable = gate_variable_at(i)); i++) {
+        if (setenv(variable->name, variable->value, variable->overwrites))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 /*
  * The drop-in goes into two variables. LD_LIBRARY_PATH covers programs that dlopen() libibverbs,
  * and LD_PRELOAD covers programs that have an RPATH.
  */
-int enrolment_export(const struct tenant_spec *spec, struct reason *reason)
+int enrolment_export(const struct tenant_spec *spec, const struct terms *account,
+                     struct reason *reason)
 {
     char library[PATH_MAX];
     int error = preload(LIBRARY_PRELOAD, library, reason);
@@ -129,7 +142,8 @@ int enrolment_export(const struct tenant_spec *spec, struct reason *reason)
      * check.
      */
     if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) ||
-        add_to_list("LD_LIBRARY_PATH", dirname(library), true) || tenant_spec_export(spec))
+        add_to_list("LD_LIBRARY_PATH", dirname(library), true) || tenant_spec_export(spec) ||
+        (account->values[TERM_REQUIRE_GATE] && export_gate_variables()))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "abi/tenant_spec.h"
+#include "abi/terms.h"
 #include "base/log.h"
 
 /* The setters of those options. The target must start with a struct tenant_spec. */
@@ -32,7 +33,8 @@ int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *re
 #define ENROLMENT_LISTS "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS"
 
 /*
- * Sets the variables in this process's environment. It is idempotent. Returns 0 or a negative
- * errno.
+ * Sets the variables in this process's environment, with those that the terms of `account` ask for.
+ * It is idempotent. Returns 0 or a negative errno.
  */
-int enrolment_export(const struct tenant_spec *spec, struct reason *reason);
+int enrolment_export(const struct tenant_spec *spec, const struct terms *account,
+                     struct reason *reason);

@@ -12,6 +12,7 @@
 #include "base/os/self.h"
 #include "config/options.h"
 #include "ipc/client.h"
+#include "params/gate_variables.h"
 #include "params/tenant_spec.h"
 #include "tools/common/command.h"
 #include "tools/common/json_output.h"
@@ -30,6 +31,7 @@ enum format {
 struct env {
     struct tenant_spec spec;
     enum format format;
+    struct terms account; /* All zero if no daemon runs. */
 };
 
 static int set_format(void *env, const char *text, struct reason *reason)
@@ -68,11 +70,15 @@ static const struct command_spec command = {
 };
 
 /* Returns the name of a variable that enrolment may set, or NULL after the last. */
-static const char *variable_at(size_t index)
+static const char *variable_at(const struct env *env, size_t index)
 {
     static const char *const first[] = {ENROLMENT_LISTS, FOLDER_VARIABLE, ACCOUNT_VARIABLE,
                                         ENDPOINT_VARIABLE};
 
+    for (size_t i = 0; env->account.values[TERM_REQUIRE_GATE] && gate_variable_at(i); i++) {
+        if (index-- == 0)
+            return gate_variable_at(i)->name;
+    }
     return index < ARRAY_SIZE(first) ? first[index]
                                      : tenant_spec_variable(index - ARRAY_SIZE(first));
 }
@@ -86,16 +92,17 @@ static void print_for_systemd(const char *name, const char *value)
 }
 
 /* `was_set` has a bit for each variable that this process inherited, and may have to unset. */
-static int print_lines(enum format format, uint32_t was_set, struct reason *reason)
+static int print_lines(const struct env *env, uint32_t was_set, struct reason *reason)
 {
+    enum format format = env->format;
     const char *name, *value;
 
-    for (size_t i = 0; format == FORMAT_SLURM && (name = variable_at(i)); i++) {
+    for (size_t i = 0; format == FORMAT_SLURM && (name = variable_at(env, i)); i++) {
         if ((value = getenv(name)) && strchr(value, '\n'))
             return reason_set(reason, -EINVAL, "a task prolog cannot pass the newline in $%s",
                               name);
     }
-    for (size_t i = 0; (name = variable_at(i)); i++) {
+    for (size_t i = 0; (name = variable_at(env, i)); i++) {
         if (!(value = getenv(name))) {
             if (was_set >> i & 1)
                 printf("unset %s\n", name);
@@ -133,8 +140,9 @@ static json_t *describe_mount(const char *host_path, const char *container_path)
  * restarted daemon creates a new socket. It does not set LD_LIBRARY_PATH, which would replace the
  * image's value.
  */
-static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
+static int print_cdi(const struct env *env, struct reason *reason)
 {
+    const struct tenant_spec *spec = &env->spec;
     char libraries[PATH_MAX];
     const char *name;
 
@@ -157,7 +165,7 @@ static int print_cdi(const struct tenant_spec *spec, struct reason *reason)
            CONTAINER_LIBRARIES "/" LIBRARY_PRELOAD_NAME ":" CONTAINER_LIBRARIES
                                "/" LIBRARY_DROP_IN_NAME,
            1);
-    for (size_t i = 0; (name = variable_at(i)); i++) {
+    for (size_t i = 0; (name = variable_at(env, i)); i++) {
         if (getenv(name))
             json_array_append_new(variables, json_sprintf("%s=%s", name, getenv(name)));
     }
@@ -179,22 +187,31 @@ static int name_from_slurm_job(struct tenant_spec *spec, struct reason *reason)
     return tenant_spec_set_name(spec, name, reason);
 }
 
+/* A missing daemon gets only a warning, because it may start before the programs. */
+static int read_account(struct terms *account, struct reason *reason)
+{
+    int socket = client_connect(reason);
+
+    if (socket == -EPERM)
+        return socket;
+    if (socket < 0) {
+        log_line("warning: %s", reason->text);
+        return 0;
+    }
+
+    int error = client_read_terms(socket, account, reason);
+    close(socket);
+    return error;
+}
+
 /*
  * Exports the daemon's folder as an absolute path, because the programs may start in any directory
- * and as any user. A missing daemon gets only a warning, because it may start before the programs.
+ * and as any user.
  */
 static int export_folder(struct reason *reason)
 {
     char folder[PATH_MAX], here[PATH_MAX], absolute[2 * PATH_MAX];
-    struct reason connect_reason;
-    int socket = client_connect(&connect_reason);
 
-    if (socket >= 0)
-        close(socket);
-    else if (socket == -EPERM)
-        return reason_set(reason, socket, "%s", connect_reason.text);
-    else
-        log_line("warning: %s", connect_reason.text);
     folder_choose(folder);
     if (*folder != '/' && !getcwd(here, sizeof(here)))
         return reason_set(reason, -errno, "cannot resolve %.200s: %s", folder, strerror(errno));
@@ -209,17 +226,21 @@ static int print_env(struct env *env, struct reason *reason)
     /* A unit or a container does not inherit this command's environment. */
     bool inherits_nothing = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
     uint32_t was_set = 0;
+    int error = read_account(&env->account, reason);
 
-    for (size_t i = 0; !inherits_nothing && variable_at(i); i++)
-        was_set |= (getenv(variable_at(i)) != NULL) << i;
+    if (error)
+        return error;
+    for (size_t i = 0; !inherits_nothing && variable_at(env, i); i++)
+        was_set |= (getenv(variable_at(env, i)) != NULL) << i;
     for (size_t i = 0; inherits_nothing && i < ARRAY_SIZE(lists); i++)
         unsetenv(lists[i]);
-
-    int error = env->format == FORMAT_SLURM ? name_from_slurm_job(&env->spec, reason) : 0;
-    if (error || (error = export_folder(reason)) || (error = enrolment_export(&env->spec, reason)))
+    for (size_t i = 0; inherits_nothing && gate_variable_at(i); i++)
+        unsetenv(gate_variable_at(i)->name);
+    error = env->format == FORMAT_SLURM ? name_from_slurm_job(&env->spec, reason) : 0;
+    if (error || (error = export_folder(reason)) ||
+        (error = enrolment_export(&env->spec, &env->account, reason)))
         return error;
-    return env->format == FORMAT_CDI ? print_cdi(&env->spec, reason)
-                                     : print_lines(env->format, was_set, reason);
+    return env->format == FORMAT_CDI ? print_cdi(env, reason) : print_lines(env, was_set, reason);
 }
 
 int command_env(int argc, char **argv)

@@ -181,8 +181,10 @@ int command_run(int argc, char **argv)
     if (tenant_spec_add_perf_variables(&run.spec, &reason))
         return fail(&reason);
 
+    struct terms account;
     int socket = join(&run.spec, &reason);
-    if (socket < 0 || enrolment_export(&run.spec, &reason))
+    if (socket < 0 || client_read_terms(socket, &account, &reason) ||
+        enrolment_export(&run.spec, &account, &reason))
         return fail(&reason);
     return run.requires_traffic
                ? execute_requiring_traffic(&argv[first], socket, run.least_traffic_bytes)
