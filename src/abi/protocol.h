@@ -48,7 +48,10 @@ struct greeting {
  * members of struct reply that carry the result.
  */
 enum request_type {
-    /* handle: a device's index. Reply: device, or -ENODEV past the last device. */
+    /*
+     * handle: a device's index. Reply: device, or -ENODEV past the last device; in `number`,
+     * whether an injected fault has taken the port down for the connection's tenant.
+     */
     REQUEST_DESCRIBE_DEVICE,
     /* Reply: status, and in `number` the connection's tenant. The arrays of ipc/status.h follow. */
     REQUEST_STATUS,
@@ -99,12 +102,12 @@ enum request_type {
     REQUEST_SHARE,   /* share. Passes a memfd, which becomes a segment. */
     REQUEST_UNSHARE, /* handle: a segment. Regions that used the segment become unmapped. */
     REQUEST_ALLOC_PD,
-    REQUEST_DEALLOC_PD,    /* handle */
-    REQUEST_REGISTER_MR,   /* register_mr. Reply: in `number`, the key. */
-    REQUEST_ATTACH_MR,     /* attach_mr */
-    REQUEST_DEREGISTER_MR, /* handle */
-    /* The reply passes the socket's reading end, and then its writing end. */
-    REQUEST_CREATE_CHANNEL,
+    REQUEST_DEALLOC_PD,      /* handle */
+    REQUEST_REGISTER_MR,     /* register_mr. Reply: in `number`, the key. */
+    REQUEST_ATTACH_MR,       /* attach_mr */
+    REQUEST_DEREGISTER_MR,   /* handle */
+    REQUEST_CREATE_CHANNEL,  /* The reply passes the socket's reading end. */
+    REQUEST_BORROW_CHANNEL,  /* handle. The reply passes the socket's writing end. */
     REQUEST_DESTROY_CHANNEL, /* handle */
     REQUEST_CREATE_CQ,       /* create_cq */
     REQUEST_DESTROY_CQ,      /* handle */

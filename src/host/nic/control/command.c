@@ -1,6 +1,7 @@
 #include "host/nic/control/command.h"
 
 #include <errno.h>
+#include <fcntl.h>
 
 struct verb_call {
     const struct command *command;
@@ -40,4 +41,14 @@ void *command_locate_queue(const struct command *command, struct location locati
         !range_fits(location.offset, size, (*segment)->size))
         return NULL;
     return (*segment)->base + location.offset;
+}
+
+int command_pass_copy(const struct command *command, int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+
+    if (copy < 0)
+        return -errno;
+    command->sent->fds[command->sent->count++] = copy;
+    return 0;
 }

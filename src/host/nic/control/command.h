@@ -34,3 +34,6 @@ int command_reserve_handle(const struct command *command, struct table *table, c
  */
 void *command_locate_queue(const struct command *command, struct location location, uint64_t size,
                            struct segment **segment);
+
+/* Adds a duplicate of `fd` to the reply. Returns 0 or a negative errno. */
+int command_pass_copy(const struct command *command, int fd);

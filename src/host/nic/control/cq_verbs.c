@@ -24,6 +24,14 @@ int cq_verbs_create_channel(const struct command *command)
     return error;
 }
 
+int cq_verbs_lend_channel(const struct command *command)
+{
+    const struct comp_channel *channel =
+        table_get(&command->context->channels, command->request->handle);
+
+    return channel ? command_pass_copy(command, channel->events.fd) : -ENOENT;
+}
+
 int cq_verbs_destroy_channel(const struct command *command)
 {
     struct table *channels = &command->context->channels;

@@ -7,6 +7,7 @@
 #include "host/nic/control/command.h"
 
 int cq_verbs_create_channel(const struct command *command);
+int cq_verbs_lend_channel(const struct command *command);
 int cq_verbs_destroy_channel(const struct command *command);
 int cq_verbs_create(const struct command *command);
 int cq_verbs_grow(const struct command *command);
