@@ -20,6 +20,7 @@
 #include "abi/memory_path.h"
 #include "abi/network.h"
 #include "abi/qos.h"
+#include "abi/regions.h"
 #include "abi/tenant_spec.h"
 #include "abi/terms.h"
 #include "base/log.h"

@@ -1,8 +1,9 @@
 /*
- * system-holder KIND [thread] [busy]
+ * system-holder KIND [thread] [busy] [on-demand] [prefetched] [replaced]
  *
  * Registers 4 MiB of one kind of memory on fv0, and checks that traffic reaches it. Its other
  * regions are smaller. `thread` starts a thread first, and `busy` keeps the traffic going. The
+ * region can be paged `on-demand`, then be `prefetched`, and then have its pages `replaced`. The
  * program prints "ready", and then runs until it is killed. It exits with 77 if it cannot get that
  * kind of memory.
  */
@@ -13,6 +14,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "verbs/fixture/kernel.h"
 #include "verbs/fixture/usage.h"
 
 #define SIZE (4 * MIB)
@@ -63,9 +65,10 @@ static bool has_word(char **words, const char *word)
     return *words;
 }
 
-static struct region register_for(const struct pair *pair, uint8_t *bytes, size_t size)
+static struct region register_for(const struct pair *pair, uint8_t *bytes, size_t size,
+                                  unsigned access)
 {
-    struct region region = region_register(pair->a.pd, bytes, size, FULL_ACCESS);
+    struct region region = region_register(pair->a.pd, bytes, size, access);
     struct pair reversed = pair_reversed(pair);
 
     expect_delivery(&reversed, IBV_WR_RDMA_WRITE, span_all(pair->b.buffer),
@@ -85,15 +88,22 @@ int main(int argc, char **argv)
     size_t size = is(argv[1], "large") ? LARGE_SIZE : SIZE;
     uint8_t *bytes = allocate(argv[1], size);
     struct pair pair = pair_open(default_options());
-    struct region region = register_for(&pair, bytes, size);
+    unsigned access = FULL_ACCESS | (has_word(argv, "on-demand") ? IBV_ACCESS_ON_DEMAND : 0);
+    struct region region = register_for(&pair, bytes, size, access);
+    struct ibv_sge whole = span_all(region).sge;
 
     if (is(argv[1], "two-contexts")) {
         struct pair second = pair_open(default_options());
 
-        register_for(&second, bytes, size);
+        register_for(&second, bytes, size, access);
     }
     if (is(argv[1], "forked"))
         fork_and_join();
+    if (has_word(argv, "prefetched"))
+        assert_int_equal(
+            ibv_advise_mr(pair.a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, 0, &whole, 1), 0);
+    if (has_word(argv, "replaced"))
+        pages_replace(bytes, size);
     puts("ready");
     fflush(stdout);
     while (has_word(argv, "busy"))

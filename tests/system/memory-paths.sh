@@ -60,6 +60,28 @@ test_busy_region_is_mapped_beside_a_thread() {
     expect_on mapped_bytes
 }
 
+test_on_demand_region_is_mapped_when_prefetched_or_busy() {
+    local copied
+
+    start_daemon
+    hold private on-demand
+    expect_on why_not_mapped.not_busy_bytes
+    hold private on-demand prefetched
+    expect_on mapped_bytes
+    hold memfd on-demand busy
+    expect_on mapped_bytes
+    needs_userfaultfd
+    hold private on-demand thread busy
+    expect_on mapped_bytes
+
+    # Kernel copies take over when the pages are replaced, and stop once the new pages are mapped.
+    hold private on-demand prefetched replaced busy
+    eventually status_shows "tenant(\"holder\") | .target_bytes > 200 * $SIZE"
+    copied=$(status 'tenant("holder").kernel_copied_bytes')
+    ((copied >= SIZE)) || fail "the old mapping stayed in use"
+    eventually status_shows "tenant(\"holder\") | .target_bytes > 4 * .kernel_copied_bytes"
+}
+
 test_container_with_threads_gets_kernel_copies() {
     PREFIX=(container-seccomp)
     start_daemon

@@ -1,7 +1,5 @@
 /* Each verb that fv0 lacks says EOPNOTSUPP, and leaves the device working. */
 #include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "verbs/fixture/traffic.h"
 
@@ -49,13 +47,8 @@ static void tag_matching(void)
 static void other_kinds_of_memory(void)
 {
     struct pair pair = pair_open(default_options());
-    int fd = memfd_create("not-a-dmabuf", 0);
 
-    expect_no_object(ibv_alloc_null_mr(pair.a.pd));
     expect_no_object(ibv_alloc_dm(pair.a.context, &(struct ibv_alloc_dm_attr){.length = 64}));
-    expect_no_object(ibv_reg_dmabuf_mr(pair.a.pd, 0, page_size(), 0, fd, FULL_ACCESS));
-    expect_unsupported(ibv_advise_mr(pair.a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH, 0, NULL, 0));
-    close(fd);
     expect_working(&pair);
 }
 
@@ -76,7 +69,6 @@ static void extended_queues(void)
     expect_no_object(ibv_create_qp_ex(pair.a.context, &attributes));
     assert_null(ibv_qp_to_qp_ex(pair.a.qp));
     expect_no_object(ibv_create_cq_ex(pair.a.context, &tagged));
-    expect_no_object(ibv_alloc_td(pair.a.context, &(struct ibv_td_init_attr){0}));
     expect_no_object(ibv_create_counters(pair.a.context, &(struct ibv_counters_init_attr){0}));
     expect_working(&pair);
 }

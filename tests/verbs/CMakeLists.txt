@@ -85,6 +85,8 @@ add_verbs_topic(atomics         plain:quick window preempt non_operator modelled
 add_verbs_topic(windows         plain:quick window preempt non_operator threaded modelled:long)
 add_verbs_topic(completions     plain:quick window preempt)
 add_verbs_topic(pauses          plain:quick window preempt non_operator)
+add_verbs_topic(domains         plain:quick window preempt:unsanitized non_operator)
+add_verbs_topic(on_demand       plain window:unsanitized confined non_operator unmoved:long)
 add_verbs_topic(staging         plain:quick window preempt modelled)
 add_verbs_topic(failed_calls    plain:quick)
 

@@ -56,7 +56,8 @@ static void add_request(struct object_counts *objects, const struct context *con
     }
     if (type == REQUEST_REGISTER_MR || (old_mr && !old_mr->mw_type))
         objects->quotas[QUOTA_REGISTERED_BYTES] +=
-            min_u64(request->register_mr.size, LIMIT_REGION_BYTES) - (old_mr ? old_mr->size : 0);
+            min_u64(region_counted_bytes(request->register_mr.size), LIMIT_REGION_BYTES) -
+            (old_mr ? region_counted_bytes(old_mr->size) : 0);
 }
 
 struct resources resources_of(const struct nic *nic, const struct context *context,

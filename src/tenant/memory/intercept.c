@@ -117,9 +117,10 @@ static bool holds_moved_pages(struct page_loss pages)
 static long advise_free(const struct map_call *call, struct page_loss pages)
 {
     int earlier_errno = call_errno;
+    struct page_loss pinned = pages;
     bool has_moved_pages;
 
-    if (ranges_overlap_registered(pages.start, pages.end) &&
+    if (ranges_find_registered(&pinned.start, &pinned.end) &&
         remap_range_is_anonymous(pages.start, pages.end, &has_moved_pages))
         return 0;
 
@@ -181,7 +182,11 @@ static long intercept_mprotect(const struct map_call *call)
      */
     ranges_pause();
 
-    long result = proceed(call);
+    /* The engine's mapping of an on-demand region must not outlast the program's permission. */
+    struct page_loss pages = loss_of(a[0], a[1]);
+    pages.spares_pinned = true;
+
+    long result = replace_pages(call, pages);
     ranges_resume();
     return result;
 }

@@ -97,17 +97,17 @@ void ranges_remove_engine(struct engine_link *engine)
     drop_lock();
 }
 
-int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, bool is_shared)
+int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, enum range_kind kind)
 {
     uint64_t start = align_down(address, getpagesize());
     uint64_t end = size ? align_up(address + size, getpagesize()) : start;
 
-    *range =
-        (struct tracked_range){.pages = {.start = start, .end = end},
-                               .is_shared = is_shared,
-                               .lost = calloc(page_of(end - start) / 64 + 1, sizeof(*range->lost))};
-    if (!range->lost)
-        return -ENOMEM;
+    *range = (struct tracked_range){.pages = {.start = start, .end = end}, .kind = kind};
+    if (kind != RANGE_ON_DEMAND) {
+        range->lost = calloc(page_of(end - start) / 64 + 1, sizeof(*range->lost));
+        if (!range->lost)
+            return -ENOMEM;
+    }
     take_lock();
     range->serial = ++last_serial;
     add_to_tree(&registered, &range->pages);
@@ -126,7 +126,7 @@ static void set_staged_only(struct tracked_range *range, bool is_staged_only)
 
 static void publish(struct tracked_range *range)
 {
-    set_staged_only(range, range->changes || range->has_lost_pages);
+    set_staged_only(range, range->changes || range->has_lost_pages || range->kind == RANGE_DEVICE);
 }
 
 void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
@@ -164,13 +164,21 @@ void ranges_remove_moved(struct interval *pages)
     drop_lock();
 }
 
-static bool find(const struct interval_tree *tree, uint64_t *start, uint64_t *end)
+static bool is_on_demand(const struct interval *pages)
+{
+    return container_of(pages, struct tracked_range, pages)->kind == RANGE_ON_DEMAND;
+}
+
+static bool find(const struct interval_tree *tree, uint64_t *start, uint64_t *end,
+                 bool skips_on_demand)
 {
     if (!ranges_may_overlap(*start, *end))
         return false;
     take_lock();
 
     const struct interval *pages = interval_tree_next(tree, *start, *end, NULL);
+    while (skips_on_demand && pages && is_on_demand(pages))
+        pages = interval_tree_next(tree, *start, *end, pages);
     if (pages) {
         *start = max_u64(*start, pages->start);
         *end = min_u64(*end, pages->end);
@@ -181,17 +189,17 @@ static bool find(const struct interval_tree *tree, uint64_t *start, uint64_t *en
 
 bool ranges_find_registered(uint64_t *start, uint64_t *end)
 {
-    return find(&registered, start, end);
+    return find(&registered, start, end, true);
 }
 
 bool ranges_overlap_registered(uint64_t start, uint64_t end)
 {
-    return find(&registered, &start, &end);
+    return find(&registered, &start, &end, false);
 }
 
 bool ranges_overlap_moved(uint64_t start, uint64_t end)
 {
-    return find(&moved, &start, &end);
+    return find(&moved, &start, &end, false);
 }
 
 bool ranges_begin_copies(void)
@@ -212,14 +220,19 @@ void ranges_end_copies(void)
     map_calls_are_own--;
 }
 
+/* A discard leaves an on-demand range accessible throughout, so it does not count there. */
 static bool is_changing(const struct tracked_range *range, uint64_t start, uint64_t end)
 {
     bool is_touched = false;
 
     take_lock();
-    list_for_each (change, &changes, struct map_change, link)
-        is_touched |= change->loss.serial >= range->serial && change->loss.start < end &&
-                      start < change->loss.end;
+    list_for_each (change, &changes, struct map_change, link) {
+        const struct page_loss *loss = &change->loss;
+
+        is_touched |= loss->serial >= range->serial && loss->start < end && start < loss->end &&
+                      !loss->spares_pinned &&
+                      !(loss->spares_shared && range->kind == RANGE_ON_DEMAND);
+    }
     drop_lock();
     return is_touched;
 }
@@ -229,6 +242,8 @@ bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint
 {
     uint64_t offset = address - range->pages.start;
 
+    if (range->kind == RANGE_ON_DEMAND)
+        return true;
     if (!range_fits(offset, size, range->pages.end - range->pages.start) ||
         (unlikely(range->changes) && is_changing(range, address, address + size)))
         return false;
@@ -239,6 +254,13 @@ bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint
             return false;
     }
     return true;
+}
+
+bool ranges_allow_store(const struct tracked_range *range, uint64_t address, uint64_t size)
+{
+    if (range->kind != RANGE_ON_DEMAND)
+        return ranges_allow_copy(range, address, size);
+    return !range->changes || !is_changing(range, address, address + size);
 }
 
 bool ranges_is_readable(const struct tracked_range *range)
@@ -298,7 +320,9 @@ static struct tracked_range *next_affected(const struct page_loss *loss,
     while ((pages = interval_tree_next(&registered, loss->start, loss->end, pages))) {
         struct tracked_range *range = container_of(pages, struct tracked_range, pages);
 
-        if (range->serial <= loss->serial && !(loss->spares_shared && range->is_shared))
+        if (range->serial <= loss->serial &&
+            !(loss->spares_shared && range->kind == RANGE_SHARED) &&
+            (!loss->spares_pinned || range->kind == RANGE_ON_DEMAND))
             return range;
     }
     return NULL;
@@ -312,7 +336,7 @@ static void mark_lost(struct tracked_range *range, uint64_t start, uint64_t end)
         return;
     for (uint64_t page = page_of(start - range->pages.start),
                   last = page_of(end - 1 - range->pages.start);
-         page <= last; page = (page | 63) + 1)
+         range->lost && page <= last; page = (page | 63) + 1)
         range->lost[page / 64] |=
             (UINT64_MAX << page % 64) & (UINT64_MAX >> (63 - min_u64(last, page | 63) % 64));
     range->has_lost_pages = true;
@@ -379,6 +403,15 @@ void ranges_mark_lost_atomically(bool (*take)(struct page_loss *loss, int argume
     }
     drop_lock();
     ranges_resume();
+}
+
+void ranges_forget_losses(struct tracked_range *range)
+{
+    take_lock();
+    range->has_lost_pages = range->may_be_unreadable = false;
+    publish(range);
+    ranges_generation++;
+    drop_lock();
 }
 
 void ranges_note_unreadable(uint64_t start, uint64_t end)

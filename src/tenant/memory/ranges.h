@@ -9,6 +9,9 @@
  * the affected regions, and waits for the copies that are under way. The library checks each staged
  * copy with ranges_allow_copy(). After the call, ranges_end_change() marks what was lost.
  *
+ * An on-demand region follows its addresses, so copies may touch any of its pages. A loss there
+ * only tells the engine that its mapping of the region is out of date.
+ *
  * Any thread may call these functions. One spinlock covers the state. Its holder never allocates
  * and never changes the memory map, so hooks and the userfaultfd's reader can always take it.
  */
@@ -20,15 +23,22 @@
 #include "base/interval_tree.h"
 #include "base/list.h"
 
+enum range_kind {
+    RANGE_PRIVATE,
+    RANGE_SHARED, /* Its mappings are all shared, and so keep their pages when discarded. */
+    RANGE_DEVICE, /* A device's memory, which a kernel copy cannot reach. */
+    RANGE_ON_DEMAND,
+};
+
 /* The pages under one registered region. */
 struct tracked_range {
     struct interval pages;
     uint64_t serial; /* Ranges are numbered from 1 as they are added. */
-    bool is_shared;  /* Its mappings are all shared, and so keep their pages when discarded. */
+    enum range_kind kind;
     atomic_bool has_lost_pages;
     atomic_bool may_be_unreadable; /* mprotect() may have removed read access from a page. */
     _Atomic uint32_t changes;      /* How many calls that may take its pages are under way. */
-    _Atomic uint64_t *lost;        /* A bit for each page. */
+    _Atomic uint64_t *lost;        /* A bit for each page. NULL for an on-demand range. */
     struct kernel_copy_interlock *interlock; /* NULL until the region has a handle. */
     uint32_t handle;
     bool is_staged_only; /* The range is counted in the interlock's `staged_only`. */
@@ -45,7 +55,7 @@ void ranges_add_engine(struct engine_link *engine);
 void ranges_remove_engine(struct engine_link *engine);
 
 /* Returns 0 or -ENOMEM. */
-int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, bool is_shared);
+int ranges_add(struct tracked_range *range, uint64_t address, uint64_t size, enum range_kind kind);
 /* Gives the range its region's handle, by which the engine is told when to stage. */
 void ranges_bind(struct tracked_range *range, struct kernel_copy_interlock *interlock,
                  uint32_t handle);
@@ -60,7 +70,10 @@ bool ranges_may_overlap(uint64_t start, uint64_t end);
 bool ranges_overlap_registered(uint64_t start, uint64_t end);
 bool ranges_overlap_moved(uint64_t start, uint64_t end);
 
-/* Narrows [*start, *end) to the first registered range in it. Returns false if there is none. */
+/*
+ * Narrows [*start, *end) to the first range in it whose pages a NIC would have pinned, which is any
+ * but an on-demand range. Returns false if there is none.
+ */
 bool ranges_find_registered(uint64_t *start, uint64_t *end);
 
 /*
@@ -72,6 +85,8 @@ void ranges_end_copies(void);
 
 /* Whether a staged copy may touch these bytes. */
 bool ranges_allow_copy(const struct tracked_range *range, uint64_t address, uint64_t size);
+/* The same for a store by the CPU, which must also not race with an unmapping. */
+bool ranges_allow_store(const struct tracked_range *range, uint64_t address, uint64_t size);
 
 /*
  * Whether the CPU can read all of the range without a fault. That stays so while
@@ -89,6 +104,7 @@ struct page_loss {
     uint64_t start, end;
     uint64_t serial;    /* Ranges with a higher serial were registered later, and are unaffected. */
     bool spares_shared; /* The call discards only private pages. */
+    bool spares_pinned; /* The call changes only the protection, which a pinned page ignores. */
 };
 
 /* Describes a loss that affects the ranges which exist now. */
@@ -116,6 +132,9 @@ void ranges_begin_change(struct map_change *change, struct page_loss loss);
  * none.
  */
 void ranges_end_change(struct map_change *change, uint64_t lost_start);
+
+/* Only for an on-demand range of which the engine has no mapping. */
+void ranges_forget_losses(struct tracked_range *range);
 
 void ranges_note_unreadable(uint64_t start, uint64_t end);
 

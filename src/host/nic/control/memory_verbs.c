@@ -6,7 +6,8 @@
 #include "host/nic/memory/kernel_copy.h"
 #include "host/nic/verbs/mw.h"
 
-#define KNOWN_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND)
+#define KNOWN_ACCESS \
+    (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND | IBV_ACCESS_ON_DEMAND)
 
 int memory_verbs_share(const struct command *command)
 {
@@ -105,9 +106,16 @@ static void mr_remove(struct context *context, uint32_t handle)
     table_remove(&context->mrs, handle);
 }
 
+static bool has_valid_size(const struct register_mr_request *args)
+{
+    if (region_is_null(args->size, args->access))
+        return args->access == IBV_ACCESS_LOCAL_WRITE;
+    return args->size <= LIMIT_REGION_BYTES || region_is_implicit(args->size, args->access);
+}
+
 static bool is_valid(const struct register_mr_request *args)
 {
-    return !(args->access & ~KNOWN_ACCESS) && args->size <= LIMIT_REGION_BYTES &&
+    return !(args->access & ~KNOWN_ACCESS) && has_valid_size(args) &&
            args->cause < UNMAPPED_CAUSE_COUNT &&
            (!(args->access & NEEDS_LOCAL_WRITE) || (args->access & IBV_ACCESS_LOCAL_WRITE)) &&
            range_fits(args->address, args->size, UINT64_MAX) &&
@@ -148,7 +156,7 @@ int memory_verbs_register_mr(const struct command *command)
         return error;
     mr_count_bytes(&initial, 1);
     context->tenant->objects.mrs++;
-    count_registered(context, args->size);
+    count_registered(context, region_counted_bytes(args->size));
     return 0;
 }
 
@@ -177,7 +185,7 @@ static int change_region(const struct command *command)
     mr_count_bytes(mr, -1);
     mr->pd->users--;
     pd->users++;
-    count_registered(context, args->size - mr->size);
+    count_registered(context, region_counted_bytes(args->size) - region_counted_bytes(mr->size));
     describe(mr, pd, args);
     mr_count_bytes(mr, 1);
     return 0;
@@ -197,6 +205,8 @@ int memory_verbs_attach_mr(const struct command *command)
     if (!mr || (!segment && args->segment != NO_HANDLE))
         return -ENOENT;
     if (args->cause >= UNMAPPED_CAUSE_COUNT)
+        return -EINVAL;
+    if (mr->size == WHOLE_ADDRESS_SPACE)
         return -EINVAL;
     mr_set_segment(mr, segment ? segment : mr->segment, args->cause);
     return 0;
@@ -230,7 +240,7 @@ int memory_verbs_deregister_mr(const struct command *command)
     list_remove(&mr->segment_link);
     mr->pd->users--;
     context->tenant->objects.mrs--;
-    count_registered(context, -mr->size);
+    count_registered(context, -region_counted_bytes(mr->size));
     free(mr);
     return 0;
 }

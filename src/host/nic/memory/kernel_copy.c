@@ -55,11 +55,9 @@ void kernel_copy_enable(struct memory_space *space, pid_t pid, uint64_t page_add
 
 bool kernel_copy_is_allowed(const struct span *span)
 {
-    const struct kernel_copy_interlock *interlock = &span->space->page->interlock;
-    uint32_t handle = span->region->handle;
-
-    return span->space->kernel_copier.cause == STAGING_NONE && !interlock->is_paused &&
-           !interlock->staged_only[handle % STAGED_ONLY_SLOTS];
+    return span->space->kernel_copier.cause == STAGING_NONE &&
+           !span->space->page->interlock.is_paused &&
+           ((span->region->access & IBV_ACCESS_ON_DEMAND) || !mr_has_changed_pages(span->region));
 }
 
 /*

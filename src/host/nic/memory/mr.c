@@ -80,7 +80,7 @@ void mr_count_bytes(const struct mr *mr, int sign)
     uint64_t offset, mapped = mr->segment ? mr_overlap(mr, mr->segment, &offset) : 0;
 
     space->tenant->objects.moved_bytes += sign * mapped;
-    space->unmapped_bytes[mr->cause] += sign * (mr->size - mapped);
+    space->unmapped_bytes[mr->cause] += sign * (region_counted_bytes(mr->size) - mapped);
 }
 
 void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause cause)
@@ -96,6 +96,14 @@ void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause 
     mr_count_bytes(mr, 1);
 }
 
+static bool may_become_mapped(const struct mr *region)
+{
+    enum unmapped_cause cause = region->cause;
+
+    return cause == UNMAPPED_NOT_BUSY || cause == UNMAPPED_PINS || cause == UNMAPPED_LIMIT ||
+           ((region->access & IBV_ACCESS_ON_DEMAND) && mr_has_changed_pages(region));
+}
+
 /*
  * A region is reported again each time its cost doubles, because whatever prevented the move may
  * have gone.
@@ -103,15 +111,14 @@ void mr_set_segment(struct mr *mr, struct segment *segment, enum unmapped_cause 
 void mr_note_unmapped_access(struct mr *region, uint32_t size)
 {
     struct memory_space *space = region->pd->space;
-    enum unmapped_cause cause = region->cause;
+    uint64_t size_bytes = region_counted_bytes(region->size);
     uint64_t cost =
         atomic_load_explicit(&region->unmapped_cost, memory_order_relaxed) + size + COST_PER_ACCESS;
     uint64_t move_cost =
-        clamp_u64(MOVE_COST_PER_BYTE * region->size, LEAST_MOVE_COST, region->size + GIB);
+        clamp_u64(MOVE_COST_PER_BYTE * size_bytes, LEAST_MOVE_COST, size_bytes + GIB);
 
     atomic_store_explicit(&region->unmapped_cost, cost, memory_order_relaxed);
-    if (cost < max_u64(move_cost, 2 * region->reported_cost) ||
-        (cause != UNMAPPED_NOT_BUSY && cause != UNMAPPED_PINS && cause != UNMAPPED_LIMIT))
+    if (cost < max_u64(move_cost, 2 * region->reported_cost) || !may_become_mapped(region))
         return;
     region->reported_cost = cost;
     space->page->busy_regions[space->busy_regions_posted++ % BUSY_REGION_SLOTS] = region->handle;

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "abi/regions.h"
 #include "host/nic/memory/segment.h"
 #include "host/nic/memory/space.h"
 
@@ -47,6 +48,12 @@ struct mr {
 
 #define REMOTE_ACCESS (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC)
 #define NEEDS_LOCAL_WRITE (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC)
+
+/* Whether the library says that the region's pages are changing, or have changed. */
+static inline bool mr_has_changed_pages(const struct mr *region)
+{
+    return region->pd->space->page->interlock.staged_only[region->handle % STAGED_ONLY_SLOTS];
+}
 
 /* Gives a complete region or window a new random key. The engine can find the key at once. */
 void mr_link(struct memory_space *space, struct mr *mr);

@@ -1,5 +1,10 @@
 #include "host/nic/memory/mr_lookup.h"
 
+/* What a null region reads, and where its writes go. Nothing writes the first or reads the second.
+ */
+#define NULL_REGION_SPAN_BYTES (16 * KIB)
+static alignas(CACHE_LINE) uint8_t zeros[NULL_REGION_SPAN_BYTES], discarded[NULL_REGION_SPAN_BYTES];
+
 void mr_lookup_init(struct mr_lookup *lookup, const struct pd *pd, uint32_t qp_number)
 {
     *lookup =
@@ -15,6 +20,17 @@ static void cache_translation(struct mr_lookup *lookup, const struct mr *mr, uin
 
     *translation =
         (struct mr_translation){.epoch = *lookup->epoch, .key = mr->key, .access = access};
+    /*
+     * The program can replace an on-demand region's pages without a word to the daemon. So such a
+     * translation serves only the present access, and the next access checks the pages again.
+     */
+    if (region->access & IBV_ACCESS_ON_DEMAND) {
+        translation->epoch--;
+        if (mr_has_changed_pages(region) || region->pd->space->page->interlock.is_paused)
+            return;
+        /* The library drops a changed region's segment before it clears the mark. */
+        segment = region->segment;
+    }
     translation->size = segment ? mr_overlap(mr, segment, &offset) : 0;
     if (translation->size) {
         translation->base = segment->base + (mr->address + offset - segment->address);
@@ -33,6 +49,11 @@ __attribute__((noinline)) bool mr_lookup_resolve_uncached(struct mr_lookup *look
 
     if (!mr || (mr->mw_type == IBV_MW_TYPE_2 && mr->qp_number != lookup->qp_number))
         return false;
+    if (unlikely(region_is_null(mr->size, mr->access)) && !mr->mw_type) {
+        span->direct = access & IBV_ACCESS_LOCAL_WRITE ? discarded : zeros;
+        span->size = min_u64(span->size, NULL_REGION_SPAN_BYTES);
+        return true;
+    }
     cache_translation(lookup, mr, access);
     span->space = lookup->pd->space;
     span->region = mr->region ? mr->region : (struct mr *)mr;

@@ -1,6 +1,17 @@
 #include "tenant/fv0/mr/mr.h"
 
-/* Returns the link that points to the key's region, or else the chain's end. Hold `keys_lock`. */
+#include <sys/mman.h>
+
+#define WRITING_ACCESS                                                             \
+    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
+     IBV_ACCESS_MW_BIND)
+
+int mr_protection(uint32_t access)
+{
+    return access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
+}
+
+/* Returns the link that points to the key's region, or else the chain's end. Hold either lock. */
 static struct soft_mr **find_key(const struct soft_context *context, uint32_t key)
 {
     struct soft_mr **link = &context->mrs_by_key[key / (KEY_TAG_MASK + 1) % KEY_BUCKETS];
@@ -8,6 +19,11 @@ static struct soft_mr **find_key(const struct soft_context *context, uint32_t ke
     while (*link && (*link)->verbs.lkey != key)
         link = &(*link)->next_by_key;
     return link;
+}
+
+struct soft_mr *mr_find_by_key(const struct soft_context *context, uint32_t key)
+{
+    return *find_key(context, key);
 }
 
 void mr_link_key(struct soft_context *context, struct soft_mr *mr)
@@ -27,6 +43,30 @@ void mr_unlink_key(struct soft_context *context, const struct soft_mr *mr)
     ranges_generation++;
 }
 
+enum read_method {
+    READ_BY_ENGINE,
+    READ_BY_KERNEL,
+    READ_BY_LOAD,
+};
+
+static enum read_method choose_read_method(const struct soft_mr *mr)
+{
+    if (mr->is_dmabuf || region_is_null(mr->registered.size, mr->registered.access))
+        return READ_BY_ENGINE;
+    /* Only once an on-demand region is mapped has the library checked that it has no holes. */
+    if (mr_is_on_demand(mr) && !(mr->is_mapped && ranges_is_readable(mr->range)))
+        return READ_BY_KERNEL;
+    if (!ranges_is_readable(mr->range))
+        return READ_BY_ENGINE;
+    /*
+     * A file that can be truncated must be read by a system call. If the engine has mapped the
+     * file, it is cheaper to let the engine read the payload.
+     */
+    if (mr->has_truncatable_file)
+        return mr->is_mapped ? READ_BY_ENGINE : READ_BY_KERNEL;
+    return READ_BY_LOAD;
+}
+
 struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key)
 {
     struct soft_context *context = soft_context_of(pd->context);
@@ -34,14 +74,11 @@ struct readable_mr mr_find_readable(const struct ibv_pd *pd, uint32_t key)
 
     spin_lock(&context->keys_lock);
 
-    /*
-     * A file that can be truncated must be read by a system call. If the engine has mapped the
-     * file, it is cheaper to let the engine read the payload.
-     */
     const struct soft_mr *mr = *find_key(context, key);
-    if (mr && mr->registered.pd == pd->handle && !(mr->has_truncatable_file && mr->is_mapped) &&
-        ranges_is_readable(mr->range)) {
-        found.needs_kernel = mr->has_truncatable_file;
+    enum read_method method =
+        mr && mr->registered.pd == pd->handle ? choose_read_method(mr) : READ_BY_ENGINE;
+    if (method != READ_BY_ENGINE) {
+        found.needs_kernel = method == READ_BY_KERNEL;
         found.iova = mr->registered.iova;
         found.size = mr->registered.size;
         found.address = mr->registered.address;

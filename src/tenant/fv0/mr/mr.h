@@ -15,6 +15,7 @@ struct soft_mr {
     /* Which of its pages are still there. The pointer changes under `staging.lock`. */
     struct tracked_range *range;
     struct soft_mr *next_by_key;
+    bool is_dmabuf;            /* `registered.address` is in the library's mapping of a dma-buf. */
     bool has_truncatable_file; /* See struct memory_scan. */
     atomic_bool is_mapped;     /* Whether `segment` is set, for readers that lack process_lock(). */
 
@@ -25,6 +26,17 @@ struct soft_mr {
     /* The cost is zero unless the region was mapped as it was registered. */
     uint64_t registered_ns, mapping_cost_ns;
 };
+
+static inline bool mr_is_on_demand(const struct soft_mr *mr)
+{
+    return mr->registered.access & IBV_ACCESS_ON_DEMAND;
+}
+
+/* The protection that the pages of a region with these access flags need. */
+int mr_protection(uint32_t access);
+
+/* Returns NULL if no region has the key. Hold process_lock(). */
+struct soft_mr *mr_find_by_key(const struct soft_context *context, uint32_t key);
 
 /* Makes the region visible to mr_find_readable(), and invisible again. */
 void mr_link_key(struct soft_context *context, struct soft_mr *mr);
@@ -37,7 +49,7 @@ void mr_unlink_key(struct soft_context *context, const struct soft_mr *mr);
 struct readable_mr {
     uint64_t generation;
     uint32_t key;
-    bool needs_kernel; /* A load could raise SIGBUS, so read it with a system call. */
+    bool needs_kernel; /* A load could raise a signal, so read it with a system call. */
     uint64_t iova, size, address;
 };
 

@@ -283,16 +283,72 @@ void mr_map_add(struct soft_mr *mr, const struct memory_scan *scan)
     release_unused_backings();
 }
 
+/*
+ * Lets an on-demand region start afresh from the pages that are at its addresses now. The daemon
+ * must drop the old pages before the engine may use a mapping of the region again.
+ */
+static bool forget_old_pages(struct soft_mr *mr)
+{
+    struct request request = {
+        .type = REQUEST_REREGISTER_MR, .handle = mr->verbs.handle, .register_mr = mr->registered};
+    struct reply reply;
+
+    request.register_mr.cause = UNMAPPED_NOT_BUSY;
+    request.register_mr.keeps_pages = false;
+    if (mr->segment && context_call(soft_context_of(mr->verbs.context), &request, &reply))
+        return false;
+    mr_map_remove(mr);
+    ranges_forget_losses(mr->range);
+    return true;
+}
+
+/* Mapping allocates every page, which must not happen to a large sparse on-demand region. */
+static bool may_be_sparse(const struct soft_mr *mr, const struct memory_scan *scan)
+{
+    return (scan->largest.is_shared ? mr->registered.size : scan->untouched_bytes) >
+           MAX_BYTES_ALLOCATED;
+}
+
+/* Scans an on-demand region, and returns whether the engine could follow it by a mapping. */
+static bool prepare_on_demand(struct soft_mr *mr, struct memory_scan *scan)
+{
+    const struct register_mr_request *region = &mr->registered;
+
+    if (!intercept_is_started() || (mr->range->has_lost_pages && !forget_old_pages(mr)) ||
+        scan_memory(region->address, region->size, mr_protection(region->access), scan) ||
+        may_be_sparse(mr, scan))
+        return false;
+    mr->has_truncatable_file = scan->has_truncatable_file;
+    return true;
+}
+
 void mr_map_try(struct soft_mr *mr)
 {
     struct memory_scan scan;
 
+    if (mr->is_dmabuf || mr->registered.size == WHOLE_ADDRESS_SPACE)
+        return;
     /* A range that fails the scan has lost pages, or is no longer readable. */
-    if (scan_memory(mr->registered.address, mr->registered.size, PROT_READ, &scan) == 0) {
+    if (mr_is_on_demand(mr)
+            ? prepare_on_demand(mr, &scan)
+            : scan_memory(mr->registered.address, mr->registered.size, PROT_READ, &scan) == 0) {
         /* Matches no cause, so that the daemon is always told the outcome. */
         mr->registered.cause = UNMAPPED_CAUSE_COUNT;
         map_region(mr, &scan, true);
     }
+}
+
+void mr_map_if_affordable(struct soft_mr *mr)
+{
+    uint64_t start_ns = clock_now_ns();
+
+    if (!can_afford_waste())
+        return;
+    mr_map_try(mr);
+    mr->registered_ns = start_ns;
+    mr->mapping_cost_ns = clock_now_ns() - start_ns;
+    if (!mr->segment)
+        note_waste(mr->mapping_cost_ns);
 }
 
 void mr_map_remove(struct soft_mr *mr)

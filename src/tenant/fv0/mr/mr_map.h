@@ -7,6 +7,9 @@
  *   only while the program has one thread, so that chance may not come again.
  * - Any other region starts on a slower path. Once the engine has copied enough of it to repay a
  *   move, the engine reports it as busy, and the map thread calls mr_map_try().
+ * - An on-demand region is mapped only once it is busy, or has been prefetched whole. When the
+ *   program changes the memory map under such a region, the engine stops using its mapping, and
+ *   the region must prove busy again.
  * - Moved pages go back when their last region is deregistered, before a fork, and before a call
  *   that would behave differently on shared memory.
  *
@@ -27,6 +30,9 @@ void mr_map_add(struct soft_mr *mr, const struct memory_scan *scan);
 
 /* Maps a region now, if that is possible, whatever it costs. */
 void mr_map_try(struct soft_mr *mr);
+
+/* Like mr_map_try(), unless too much time has lately gone into moves that did not pay. */
+void mr_map_if_affordable(struct soft_mr *mr);
 
 /* Call once the daemon has dropped the region or its old pages. */
 void mr_map_remove(struct soft_mr *mr);

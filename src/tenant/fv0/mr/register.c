@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
@@ -11,9 +12,6 @@
 #include "tenant/memory/intercept.h"
 #include "tenant/memory/map_events.h"
 
-#define WRITING_ACCESS                                                             \
-    (IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | \
-     IBV_ACCESS_MW_BIND)
 /* The optional bits and HUGETLB are hints, and ZERO_BASED only chooses the iova. */
 #define UNCHECKED_ACCESS (IBV_ACCESS_OPTIONAL_RANGE | IBV_ACCESS_ZERO_BASED | IBV_ACCESS_HUGETLB)
 
@@ -31,36 +29,71 @@ static void free_range(struct tracked_range *range)
 void mr_free(void *object)
 {
     struct soft_mr *mr = object;
+    uint64_t skew = mr->registered.address % getpagesize();
 
     free_range(mr->range);
+    if (mr->is_dmabuf)
+        munmap((void *)(mr->registered.address - skew), skew + mr->registered.size);
     free(mr);
 }
 
-/* Checks the memory, and starts to track which of its pages the program unmaps or replaces. */
-static int track_range(const struct register_mr_request *wanted, struct memory_scan *scan,
-                       struct tracked_range **range)
+/* A region that spans every address needs no tracking, so its range is empty. */
+static int add_range(const struct register_mr_request *wanted, enum range_kind kind,
+                     struct tracked_range **range)
 {
-    int protection = wanted->access & WRITING_ACCESS ? PROT_READ | PROT_WRITE : PROT_READ;
+    *range = malloc(sizeof(**range));
+    if (*range &&
+        ranges_add(*range, wanted->address, region_counted_bytes(wanted->size), kind) == 0)
+        return 0;
+    free(*range);
+    return -ENOMEM;
+}
+
+/*
+ * Starts to track which of the region's pages the program unmaps or replaces. Only memory that a
+ * NIC would pin is checked. For any other memory, `scan` is left empty.
+ */
+static int track_range(const struct register_mr_request *wanted, bool is_dmabuf,
+                       struct memory_scan *scan, struct tracked_range **range)
+{
     uint64_t frame = (uintptr_t)__builtin_frame_address(0);
 
+    *scan = (struct memory_scan){0};
+    if (wanted->size == WHOLE_ADDRESS_SPACE)
+        return add_range(wanted, RANGE_ON_DEMAND, range);
     if (wanted->size > LIMIT_REGION_BYTES || !range_fits(wanted->address, wanted->size, UINT64_MAX))
         return -EINVAL;
+    if (is_dmabuf)
+        return add_range(wanted, RANGE_DEVICE, range);
     intercept_start();
     map_events_start();
+    if (wanted->access & IBV_ACCESS_ON_DEMAND)
+        return add_range(wanted, RANGE_ON_DEMAND, range);
 
-    int error = scan_memory(wanted->address, wanted->size, protection, scan);
+    int error = scan_memory(wanted->address, wanted->size, mr_protection(wanted->access), scan);
     if (error)
         return error;
     map_events_catch_up();
-    *range = malloc(sizeof(**range));
-    if (!*range || ranges_add(*range, wanted->address, wanted->size, !scan->has_private)) {
-        free(*range);
-        return -ENOMEM;
-    }
+    error = add_range(wanted, scan->has_private ? RANGE_PRIVATE : RANGE_SHARED, range);
+    if (error)
+        return error;
     /* The region lies on the calling thread's stack. */
     if (wanted->address > frame && scan->largest.start <= frame)
         intercept_thread_exit();
     return 0;
+}
+
+static enum unmapped_cause first_cause(const struct soft_mr *mr,
+                                       const struct register_mr_request *wanted,
+                                       const struct memory_scan *scan)
+{
+    if (wanted->size == WHOLE_ADDRESS_SPACE)
+        return UNMAPPED_KIND;
+    if (mr->is_dmabuf)
+        return UNMAPPED_SHARED;
+    if (wanted->access & IBV_ACCESS_ON_DEMAND)
+        return UNMAPPED_NOT_BUSY;
+    return mr_map_obstacle(soft_context_of(mr->verbs.context), wanted, scan);
 }
 
 /* Sends the daemon a registration or a re-registration. On success the caller owns `*range`. */
@@ -68,11 +101,11 @@ static int send_registration(struct soft_mr *mr, struct request *request, struct
                              struct tracked_range **range, struct reply *reply)
 {
     struct soft_context *context = soft_context_of(mr->verbs.context);
-    int error = track_range(&request->register_mr, scan, range);
+    int error = track_range(&request->register_mr, mr->is_dmabuf, scan, range);
 
     if (error)
         return error;
-    request->register_mr.cause = mr_map_obstacle(context, &request->register_mr, scan);
+    request->register_mr.cause = first_cause(mr, &request->register_mr, scan);
     error = context_call(context, request, reply);
     if (error)
         free_range(*range);
@@ -96,17 +129,16 @@ static int register_mr(struct soft_mr *mr)
     ranges_bind(mr->range, &context->page->interlock, reply.handle);
     table_put(&context->mrs, reply.handle, mr);
     mr_link_key(context, mr);
-    mr_map_add(mr, &scan);
+    if (!mr_is_on_demand(mr))
+        mr_map_add(mr, &scan);
     return 0;
 }
 
-struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
-                           unsigned access)
+static struct ibv_mr *create_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
+                                unsigned access, bool is_dmabuf)
 {
-    if (access & IBV_ACCESS_ON_DEMAND)
-        return null_with_errno(-EOPNOTSUPP);
-
     struct soft_mr *mr = malloc(sizeof(*mr));
+
     if (!mr)
         return NULL;
     *mr = (struct soft_mr){
@@ -116,6 +148,7 @@ struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64
                        .size = size,
                        .pd = pd->handle,
                        .access = access & ~UNCHECKED_ACCESS},
+        .is_dmabuf = is_dmabuf,
     };
     list_init(&mr->segment_link);
     intercept_prepare();
@@ -126,6 +159,29 @@ struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64
         return &mr->verbs;
     free(mr);
     return null_with_errno(error);
+}
+
+struct ibv_mr *soft_reg_mr(struct ibv_pd *pd, void *address, size_t size, uint64_t iova,
+                           unsigned access)
+{
+    if (region_is_null(size, access))
+        return null_with_errno(-EINVAL);
+    return create_mr(pd, address, size, iova, access, false);
+}
+
+struct ibv_mr *soft_alloc_null_mr(struct ibv_pd *pd)
+{
+    struct ibv_mr *mr = create_mr(pd, NULL, WHOLE_ADDRESS_SPACE, 0, IBV_ACCESS_LOCAL_WRITE, false);
+
+    if (mr)
+        mr->rkey = 0;
+    return mr;
+}
+
+struct ibv_mr *mr_register_dmabuf_mapping(struct ibv_pd *pd, void *address, size_t size,
+                                          uint64_t iova, unsigned access)
+{
+    return create_mr(pd, address, size, iova, access, true);
 }
 
 static void replace_range(struct soft_mr *mr, struct tracked_range *range)
@@ -142,7 +198,7 @@ static void replace_range(struct soft_mr *mr, struct tracked_range *range)
 
 /*
  * As on a NIC, a new translation takes the pages that are at its addresses now, and any other
- * change keeps the old pages.
+ * change keeps the old pages. An on-demand region has no pages to keep.
  */
 static int reregister(struct soft_mr *mr, const struct register_mr_request *wanted,
                       bool changes_pages)
@@ -169,7 +225,8 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *want
         mr->verbs.addr = (void *)wanted->address;
         mr->verbs.length = wanted->size;
         /* Scan again: mr_map_remove() may have moved back pages that lie in the new range. */
-        if (scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
+        if (!mr_is_on_demand(mr) &&
+            scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
             mr_map_add(mr, &scan);
     } else {
         free_range(range);
@@ -185,7 +242,9 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
     struct soft_mr *mr = soft_mr_of(verbs);
     struct register_mr_request wanted = mr->registered;
 
-    if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) ||
+    if (mr->is_dmabuf)
+        return minus_one_with_errno(-EOPNOTSUPP);
+    if ((flags & ~IBV_REREG_MR_FLAGS_SUPPORTED) || region_is_null(wanted.size, wanted.access) ||
         (access && !(flags & IBV_REREG_MR_CHANGE_ACCESS)) ||
         ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) && (!address || !size)) ||
         ((flags & IBV_REREG_MR_CHANGE_PD) && (!pd || pd->context != verbs->context)))
@@ -200,9 +259,13 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
         wanted.access = access & ~UNCHECKED_ACCESS;
     if (access & IBV_ACCESS_ZERO_BASED)
         wanted.iova = 0;
+    if (region_is_null(wanted.size, wanted.access))
+        return minus_one_with_errno(-EINVAL);
 
+    bool changes_pages = (flags & IBV_REREG_MR_CHANGE_TRANSLATION) ||
+                         ((wanted.access | mr->registered.access) & IBV_ACCESS_ON_DEMAND);
     process_lock();
-    int error = reregister(mr, &wanted, flags & IBV_REREG_MR_CHANGE_TRANSLATION);
+    int error = reregister(mr, &wanted, changes_pages);
     process_unlock();
     if (error)
         return minus_one_with_errno(error);

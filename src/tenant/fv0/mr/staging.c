@@ -103,16 +103,22 @@ static bool copy_in(const struct soft_context *context, const struct bounce_requ
     return scatter_in_order(context, bounce, pieces, 1 + rest) == request->size;
 }
 
-/*
- * No system call does an atomic operation, so the CPU does it. madvise() first checks that the word
- * is mapped and writable.
- */
-static bool apply_atomic(uint8_t *bounce, const struct bounce_request *request)
+/* madvise() refuses a device's memory, but the program cannot change the mapping of a dma-buf. */
+static bool is_writable_word(const struct soft_mr *mr, uint64_t address)
 {
-    uint64_t page = align_down(request->address, getpagesize());
+    return ranges_allow_store(mr->range, address, sizeof(uint64_t)) &&
+           (mr->is_dmabuf || syscall(SYS_madvise, align_down(address, getpagesize()), 1L,
+                                     (long)MADV_POPULATE_WRITE) == 0);
+}
+
+/* No system call does an atomic operation, so the CPU does it. */
+static bool apply_atomic(const struct soft_context *context, const struct bounce_request *request)
+{
+    const struct soft_mr *mr = table_get(&context->mrs, request->mr_handle);
+    uint8_t *bounce = bounce_of(context, request);
     struct operands operands;
 
-    if (syscall(SYS_madvise, page, 1L, (long)MADV_POPULATE_WRITE))
+    if (!mr || !is_writable_word(mr, request->address))
         return false;
     memcpy(&operands, bounce, sizeof(operands));
 
@@ -182,7 +188,7 @@ static bool execute_one(struct soft_context *context, uint32_t seq)
     if (request->kind == BOUNCE_OUT)
         return is_allowed(context, request) && copy_out(context, request);
     if (request->kind == BOUNCE_FETCH_ADD || request->kind == BOUNCE_COMPARE_SWAP)
-        return is_allowed(context, request) && apply_atomic(bounce_of(context, request), request);
+        return apply_atomic(context, request);
 
     struct failed_write *failure = writable_state(context, request);
     if (!failure)

@@ -16,9 +16,11 @@
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/mr/backing.h"
 #include "tenant/fv0/mr/mr_map.h"
+#include "tenant/fv0/mr/prefetch.h"
 #include "tenant/fv0/mr/register.h"
 #include "tenant/fv0/provider/context_thread.h"
 #include "tenant/fv0/provider/device.h"
+#include "tenant/fv0/provider/domains.h"
 #include "tenant/fv0/provider/pd.h"
 #include "tenant/fv0/provider/query.h"
 #include "tenant/fv0/queues/affinity.h"
@@ -108,6 +110,7 @@ static void free_context(struct soft_context *context)
     free_table(&context->srqs, free);
     free_table(&context->channels, free);
     free_table(&context->mws, free);
+    domains_close_context(&context->verbs.context);
     free_table(&context->pds, free);
     list_for_each (ah, &context->ahs, struct soft_ah, link)
         free(ah);
@@ -203,6 +206,11 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
     context->verbs = (struct verbs_context){
         .query_port = soft_query_port_ex,
         .query_device_ex = soft_query_device_ex,
+        .advise_mr = soft_advise_mr,
+        .alloc_null_mr = soft_alloc_null_mr,
+        .alloc_td = soft_alloc_td,
+        .dealloc_td = soft_dealloc_td,
+        .alloc_parent_domain = soft_alloc_parent_domain,
         .query_rt_values = soft_query_rt_values,
         .create_cq_ex = soft_create_cq_ex,
         .modify_cq = soft_modify_cq,

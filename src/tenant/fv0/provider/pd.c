@@ -5,6 +5,7 @@
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
 #include "tenant/fv0/mr/staging.h"
+#include "tenant/fv0/provider/domains.h"
 #include "tenant/fv0/queues/ah.h"
 
 struct ibv_pd *soft_alloc_pd(struct ibv_context *verbs)
@@ -28,17 +29,25 @@ struct ibv_pd *soft_alloc_pd(struct ibv_context *verbs)
     return null_with_errno(error);
 }
 
-int soft_dealloc_pd(struct ibv_pd *pd)
+static int free_pd(struct ibv_pd *pd)
 {
     struct soft_context *context = soft_context_of(pd->context);
 
-    process_lock();
-    int error =
-        ah_uses_pd(pd) ? -EBUSY : context_destroy_object(context, REQUEST_DEALLOC_PD, pd->handle);
+    if (ah_uses_pd(pd) || domains_extend(pd))
+        return -EBUSY;
+
+    int error = context_destroy_object(context, REQUEST_DEALLOC_PD, pd->handle);
     if (!error) {
         table_remove(&context->pds, pd->handle);
         free(pd);
     }
+    return error;
+}
+
+int soft_dealloc_pd(struct ibv_pd *pd)
+{
+    process_lock();
+    int error = domains_is_parent(pd) ? domains_free_parent(pd) : free_pd(pd);
     process_unlock();
     return positive_errno(error);
 }

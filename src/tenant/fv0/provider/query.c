@@ -13,6 +13,11 @@
 #define PHYSICAL_LINK_UP 5
 #define SYSFS_GID_TYPE_ROCE_V2 1
 
+/* On-demand regions serve every operation that a transport has. */
+#define UD_ON_DEMAND (IBV_ODP_SUPPORT_SEND | IBV_ODP_SUPPORT_RECV | IBV_ODP_SUPPORT_SRQ_RECV)
+#define UC_ON_DEMAND (UD_ON_DEMAND | IBV_ODP_SUPPORT_WRITE)
+#define RC_ON_DEMAND (UC_ON_DEMAND | IBV_ODP_SUPPORT_READ | IBV_ODP_SUPPORT_ATOMIC)
+
 static const struct device_description *description_of(struct ibv_context *verbs)
 {
     return &soft_context_of(verbs)->description;
@@ -77,6 +82,9 @@ int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_devic
                          struct ibv_device_attr_ex *attributes, size_t size)
 {
     struct ibv_device_attr_ex ours = {
+        .odp_caps = {.general_caps = IBV_ODP_SUPPORT | IBV_ODP_SUPPORT_IMPLICIT,
+                     .per_transport_caps = {RC_ON_DEMAND, UC_ON_DEMAND, UD_ON_DEMAND}},
+        .xrc_odp_caps = RC_ON_DEMAND & ~IBV_ODP_SUPPORT_RECV,
         .completion_timestamp_mask = UINT64_MAX,
         .hca_core_clock = MILLISECOND, /* In kHz. A tick is a nanosecond. */
         .packet_pacing_caps = {.qp_rate_limit_min = 1,

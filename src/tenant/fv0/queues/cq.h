@@ -54,7 +54,8 @@ struct soft_cq {
     uint32_t completion_events, async_events; /* How many events the program has been given. */
 
     /* For an extended CQ. */
-    struct spinlock poll_lock; /* Held from ibv_start_poll() to ibv_end_poll(). */
+    struct ibv_pd *parent_domain; /* Or NULL. */
+    struct spinlock poll_lock;    /* Held from ibv_start_poll() to ibv_end_poll(). */
     struct ibv_wc current;
     uint64_t current_ns;
 };

@@ -87,15 +87,19 @@ static void install_poll_ops(struct soft_cq *cq)
 struct ibv_cq_ex *soft_create_cq_ex(struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init)
 {
     uint32_t flags = init->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS ? init->flags : 0;
+    bool has_domain = init->comp_mask & IBV_CQ_INIT_ATTR_MASK_PD;
 
     if ((init->wc_flags & ~(uint64_t)(IBV_WC_STANDARD_FLAGS | CQ_TIMESTAMP_FIELDS)) ||
-        (init->comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+        (init->comp_mask & ~(IBV_CQ_INIT_ATTR_MASK_FLAGS | IBV_CQ_INIT_ATTR_MASK_PD)) ||
         (flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED))
         return null_with_errno(-EOPNOTSUPP);
+    if (has_domain && (!init->parent_domain || init->parent_domain->context != verbs))
+        return null_with_errno(-EINVAL);
 
     struct soft_cq *cq = cq_create(verbs, init);
     if (!cq)
         return NULL;
+    cq->parent_domain = has_domain ? init->parent_domain : NULL;
     install_poll_ops(cq);
     return &cq->extended;
 }
