@@ -36,9 +36,9 @@ _fairverbs() {
     mapfile -t COMPREPLY < <(compgen -W "$choices" -- "$word")
 }
 
-# Prints the subcommands in a help text: the rows of its table, or list and set from its usage lines.
+# Prints the subcommands in a help text: the rows of its table.
 _fairverbs_subcommands() {
-    sed -nE 's/^  ([a-z][a-z-]*)  +[a-zA-Z].*/\1/p; s/^ {7}fairverbs [a-z]+ set .*/list\nset/p' <<<"$1"
+    sed -nE 's/^  ([a-z][a-z-]*)  +[a-zA-Z].*/\1/p' <<<"$1"
 }
 
 complete -o default -F _fairverbs fairverbs fairverbsd

@@ -226,6 +226,24 @@ static void expand_pattern(const char *pattern, struct wildcard_match capture,
     }
 }
 
+static bool has_rule_for_user(const struct account_section *section,
+                              const struct identity *identity)
+{
+    return section_has_rule(section) &&
+           includes(&section->uids, (uint32_t[]){identity->uid, identity->user}, 2) &&
+           includes(&section->gids, identity->gids, identity->gid_count);
+}
+
+const struct account_section *rulebook_find_possible_rule(const struct rulebook *rulebook,
+                                                          const struct identity *identity)
+{
+    for (size_t i = 0; i < rulebook->count; i++) {
+        if (has_rule_for_user(&rulebook->sections[i], identity))
+            return &rulebook->sections[i];
+    }
+    return NULL;
+}
+
 struct account_section *rulebook_assign(const struct rulebook *rulebook,
                                         const struct identity *identity, char name[LIMIT_NAME_SIZE])
 {
@@ -233,9 +251,7 @@ struct account_section *rulebook_assign(const struct rulebook *rulebook,
         struct account_section *section = &rulebook->sections[i];
         struct wildcard_match capture = {0};
 
-        if (!section_has_rule(section) ||
-            !includes(&section->uids, (uint32_t[]){identity->uid, identity->user}, 2) ||
-            !includes(&section->gids, identity->gids, identity->gid_count) ||
+        if (!has_rule_for_user(section, identity) ||
             (*section->cgroup && !is_in_cgroup(section->cgroup, identity->cgroups, &capture)))
             continue;
         if (section_is_pattern(section))
@@ -273,10 +289,10 @@ struct terms rulebook_terms(const struct rulebook *rulebook, const char *account
     return by_pattern;
 }
 
-bool rulebook_knows(const struct rulebook *rulebook, const char *account)
+bool rulebook_can_assign(const struct rulebook *rulebook, const char *account)
 {
     for (size_t i = 0; i < rulebook->count; i++) {
-        if (strcmp(rulebook->sections[i].name, "*") != 0 &&
+        if (section_has_rule(&rulebook->sections[i]) &&
             section_covers(&rulebook->sections[i], account))
             return true;
     }

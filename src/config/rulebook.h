@@ -97,5 +97,12 @@ static inline bool section_is_pattern(const struct account_section *section)
  */
 struct terms rulebook_terms(const struct rulebook *rulebook, const char *account);
 
-/* Whether any section other than `[account *]` covers the account. */
-bool rulebook_knows(const struct rulebook *rulebook, const char *account);
+/*
+ * Returns the first section whose rule matches the process in some cgroup, or NULL. The process's
+ * own cgroups are ignored.
+ */
+const struct account_section *rulebook_find_possible_rule(const struct rulebook *rulebook,
+                                                          const struct identity *identity);
+
+/* Whether some rule can put a process in the account. */
+bool rulebook_can_assign(const struct rulebook *rulebook, const char *account);

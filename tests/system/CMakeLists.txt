@@ -36,7 +36,7 @@ add_library(count-allocations MODULE count_allocations.c)
 set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-add_script_tests(system bench-run commands configuration containers counters daemon data-path
+add_script_tests(system bench-run bindings commands configuration containers counters daemon data-path
                  descriptors devices doctor drop-in env
                  faults gate gate-sharing injection install journal load matrix memory-paths metrics names
                  policy qos scripts settings sharing stock-programs top users)

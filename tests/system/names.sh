@@ -15,7 +15,7 @@ list_flags() {
     echo "command $*"
     sed -nE "s/^  ((-.), )?(--[a-z0-9_-]+).*/flag $* \3 \2/p" <<<"$help"
     for word in $(_fairverbs_subcommands "$help"); do
-        [[ ${!#} =~ ^(list|set)$ ]] || list_flags "$@" "$word"
+        list_flags "$@" "$word"
     done
 }
 

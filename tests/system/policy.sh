@@ -15,7 +15,7 @@ test_more_tenants_weights_and_a_class_gain_an_account_nothing() { # labels: seri
 test_weights_and_minimums_act_on_running_traffic() { # labels: serial
     start_daemon "${LINK[@]}"
     fairverbs account set a --weight 3 2>warning.log
-    grep -q "no user or rule has the name 'a'" warning.log || fail "an unknown name got no warning"
+    grep -q "no user, rule or binding puts a process in account 'a'" warning.log || fail "an unknown name got no warning"
     start_load first --account a --
     start_load second --account b --
     expect_share 75 first second
@@ -210,7 +210,7 @@ test_enrolment_sets_the_variables_of_an_account_that_requires_the_gate() { # lab
 test_bad_commands_get_one_line() { # labels: quick
     expect_refusal 1 "no daemon runs" fairverbs account list
     start_daemon
-    expect_refusal 2 "say list or set" fairverbs account
+    expect_refusal 2 "say list, set or" fairverbs account
     expect_refusal 2 "name is missing" fairverbs account set --weight 2
     expect_refusal 2 "say what to set" fairverbs account set a
     expect_refusal 2 "--weight '0'.*1 to 1000" fairverbs account set a --weight 0

@@ -65,6 +65,7 @@ static int announce_and_serve(struct daemon *daemon, int listener, const sigset_
 
     if (error)
         return error;
+    binding_watch_start(&daemon->binding_watch, &daemon->policy, daemon->ports.folder);
     printf("fairverbsd: ready\n");
     fflush(stdout);
     if (daemon->settings->has_no_device_choice && !daemon->nic->port_count)
@@ -74,6 +75,7 @@ static int announce_and_serve(struct daemon *daemon, int listener, const sigset_
     error = server_run(daemon, listener, caught, daemon->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
+    binding_watch_stop(&daemon->binding_watch);
     return error ? cannot_serve(error, reason) : 0;
 }
 

@@ -8,7 +8,7 @@
  *     2. the cluster's lock      the copy of etcd's intent, and the commands' connection to etcd
  *     3. networks.table_lock     replacing this host's table
  *     4. policy.lock             one change of policy, including writing the state file
- *     5. registry.lock           accounts, tenants, overrides and the rulebook
+ *     5. registry.lock           accounts, tenants, bindings, overrides and the rulebook
  *     6. host_usage.lock         what accounts use
  *     7. ports.governors.lock    the governors, and the gates that they govern
  *
@@ -23,6 +23,7 @@
 
 #include "host/cluster/cluster.h"
 #include "host/cm/id.h"
+#include "host/policy/binding_watch.h"
 
 struct daemon {
     struct settings *settings;
@@ -31,6 +32,7 @@ struct daemon {
     struct host_usage host_usage;
     struct registry registry;
     struct policy policy;
+    struct binding_watch binding_watch;
     struct cm_manager cm;
     struct networks networks;
     struct cluster *cluster; /* NULL without etcd. */

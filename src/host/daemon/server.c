@@ -7,6 +7,7 @@
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "host/daemon/session.h"
@@ -150,21 +151,57 @@ static bool handle_signal(struct control_server *server, int signals)
     return true;
 }
 
+/*
+ * Tells systemd's watchdog that the daemon works, if the time has come. The engine must have taken
+ * a step, and the locks that every client needs must have been free. Returns when the next report
+ * is due.
+ */
+static uint64_t report_to_watchdog(struct daemon *daemon, uint64_t due_ns)
+{
+    uint64_t timeout_us;
+
+    if (clock_now_ns() < due_ns)
+        return due_ns;
+    if (sd_watchdog_enabled(false, &timeout_us) <= 0)
+        return NEVER;
+    engine_sync(daemon->nic->engine);
+    pthread_mutex_lock(&daemon->registry.lock);
+    pthread_mutex_lock(&daemon->ports.governors.lock);
+    pthread_mutex_unlock(&daemon->ports.governors.lock);
+    pthread_mutex_unlock(&daemon->registry.lock);
+    sd_notify(false, "WATCHDOG=1");
+    return clock_now_ns() + timeout_us * MICROSECOND / 3;
+}
+
 static void serve(struct control_server *server, int listener, int signals, uint64_t idle_exit_ns)
 {
     struct pollfd watched[] = {
         {.fd = signals, .events = POLLIN},
         {.fd = server->ended_fd, .events = POLLIN},
         {.fd = listener, .events = POLLIN},
+        {.fd = server->daemon->binding_watch.fd, .events = POLLIN},
     };
-    struct timespec idle_exit = clock_timespec(idle_exit_ns);
+    uint64_t watchdog_ns = 0, active_ns = clock_now_ns();
 
     for (;;) {
         bool may_exit = idle_exit_ns && list_is_empty(&server->connections);
-        int ready = ppoll(watched, ARRAY_SIZE(watched), may_exit ? &idle_exit : NULL, NULL);
+        uint64_t exit_ns = may_exit ? active_ns + idle_exit_ns : NEVER;
 
-        if (ready == 0 || (watched[0].revents && !handle_signal(server, signals)))
+        watchdog_ns = report_to_watchdog(server->daemon, watchdog_ns);
+
+        uint64_t wake_ns = min_u64(exit_ns, watchdog_ns);
+        struct timespec timeout = clock_timespec(wake_ns - min_u64(wake_ns, clock_now_ns()));
+        int ready = ppoll(watched, ARRAY_SIZE(watched), wake_ns == NEVER ? NULL : &timeout, NULL);
+
+        if (ready == 0 && wake_ns == exit_ns)
             return;
+        if (ready <= 0)
+            continue;
+        active_ns = clock_now_ns();
+        if (watched[0].revents && !handle_signal(server, signals))
+            return;
+        /* A binding that was made before a client connected must apply to that client. */
+        binding_watch_update(&server->daemon->binding_watch);
         if (watched[1].revents)
             free_ended_connections(server);
         if (watched[2].revents)

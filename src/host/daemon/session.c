@@ -38,6 +38,7 @@
 #include "host/nic/control/context_verbs.h"
 #include "host/nic/control/links.h"
 #include "host/nic/link/tunnel.h"
+#include "host/policy/bindings.h"
 #include "host/policy/caller.h"
 #include "host/report/rule_report.h"
 #include "host/report/stats_snapshot.h"
@@ -51,6 +52,7 @@
 
 static const struct reason out_of_descriptors = {
     "the daemon is at its limit of open files; ask its operator to raise the limit"};
+static const struct reason out_of_memory = {"the daemon is out of memory"};
 
 struct session {
     struct daemon *daemon;
@@ -551,7 +553,10 @@ static bool handshake(struct session *session, const struct credentials *credent
     if (passed->count &&
         (!session->caller.owner.container || !container_is_namespace(passed->fds[0])))
         descriptors_close(passed);
-    send_admission(session->socket, error ? -ENOMEM : 0, &out_of_descriptors);
+    if (!error)
+        error = bindings_start_tenant(&session->daemon->registry, &session->caller);
+    send_admission(session->socket, error ? -ENOMEM : 0,
+                   error == -EMFILE ? &out_of_descriptors : &out_of_memory);
     return !error;
 }
 

@@ -7,6 +7,7 @@
 #include <shadow/subid.h>
 #include <stdlib.h>
 
+#include "base/units.h"
 #include "ipc/message.h"
 #include "params/terms.h"
 
@@ -65,4 +66,25 @@ int user_find(struct user *user, int socket, const struct ucred *peer)
     if (!found || account_name_parse(found->pw_name, user->name, &ignored))
         snprintf(user->name, sizeof(user->name), "%u", user->uid);
     return read_groups(user, socket, peer->gid, user->uid != peer->uid ? found : NULL);
+}
+
+int user_find_by_name(struct user *user, const char *name)
+{
+    struct passwd entry, *found;
+    char strings[4096];
+    uint64_t uid;
+
+    *user = (struct user){0};
+    snprintf(user->name, sizeof(user->name), "%s", name);
+    getpwnam_r(name, &entry, strings, sizeof(strings), &found);
+    if (found) {
+        user->uid = found->pw_uid;
+        return read_groups(user, -1, found->pw_gid, found);
+    }
+    /* Only a user who has no name has an account that is named by number. */
+    if (units_parse_count(name, 0, UINT32_MAX - 1, &uid))
+        return -ENOENT;
+    user->uid = uid;
+    getpwuid_r(user->uid, &entry, strings, sizeof(strings), &found);
+    return found ? -ENOENT : 0;
 }

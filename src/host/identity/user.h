@@ -17,3 +17,6 @@ struct user {
 
 /* Returns 0, after which the caller frees `gids`, or a negative errno. */
 int user_find(struct user *user, int socket, const struct ucred *peer);
+
+/* Like user_find(), for the user of that name or number, with the groups that a login gives. */
+int user_find_by_name(struct user *user, const char *name);

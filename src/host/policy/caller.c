@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "host/identity/user.h"
+#include "host/policy/bindings.h"
 #include "params/terms.h"
 
 static bool has_operator_uid(const struct caller *caller)
@@ -22,8 +23,9 @@ static bool matches_any_cgroup(const struct operator_origins *origins, const cha
 }
 
 /*
- * Takes a reference to the account that a rule assigns, or else to the user's own account. The
- * caller holds the registry's lock. Returns 0 or -ENOMEM.
+ * Takes a reference to the account of the caller's binding, or else to the account that a rule
+ * assigns, or else to the user's own account. The caller holds the registry's lock. Returns 0 or
+ * -ENOMEM.
  */
 static int assign_account(struct caller *caller, struct registry *registry,
                           const struct identity *identity)
@@ -35,7 +37,15 @@ static int assign_account(struct caller *caller, struct registry *registry,
     struct account_section *rule = rulebook_assign(&registry->settings->rulebook, identity, name);
     if (rule)
         rule->has_matched = true;
-    caller->is_confined = rule && *rule->cgroup;
+
+    struct tenant_binding *binding = bindings_match(registry, identity->cgroups);
+    if (binding) {
+        if (!*binding->account)
+            memcpy(binding->account, name, sizeof(name));
+        memcpy(name, binding->account, sizeof(name));
+        caller->binding_id = binding->file.id;
+    }
+    caller->is_confined = binding || (rule && *rule->cgroup);
     /* Few examples are kept, so do not let an operator's commands displace the cgroups of jobs. */
     if (!caller->is_confined && (!caller->is_operator || !*registry->cgroup_examples.paths[0]))
         cgroup_examples_add(&registry->cgroup_examples, identity->cgroups);
@@ -58,6 +68,8 @@ static int match_rules(struct caller *caller, struct credentials *credentials,
     /* Refuse an unreadable cgroup, or a process could escape its job's account by hiding it. */
     if (error && rulebook_has_cgroup_rule(&registry->settings->rulebook))
         reason_set(reason, error, "the daemon has rules on cgroups, and %.300s", cause.text);
+    else if (error && !list_is_empty(&registry->bindings) && !has_operator_uid(caller))
+        reason_set(reason, error, "cgroups are bound to tenants, and %.300s", cause.text);
     else if ((error = assign_account(caller, registry, &identity)))
         reason_set(reason, error, "the daemon is out of memory");
     pthread_mutex_unlock(&registry->lock);
@@ -113,6 +125,10 @@ int caller_switch_account(struct caller *caller, struct registry *registry, cons
 
     if (!memchr(name, 0, LIMIT_NAME_SIZE) || account_name_parse(name, checked, reason))
         return -EINVAL;
+    /* A refusal would leave the process ungated on a real port, so its environment could free it.
+     */
+    if (caller->binding_id)
+        memcpy(checked, caller->account->name, sizeof(checked));
     if (!caller->is_operator && strcmp(checked, caller->account->name) != 0)
         return reason_set(reason, -EPERM,
                           "only root and the daemon's owner may choose an account%s; yours is '%s'",

@@ -33,8 +33,8 @@ void caller_set_rights(struct caller *caller, const struct credentials *credenti
 
 /*
  * Confines the caller to the named account, with an ordinary user's rights. Only an operator may
- * name an account other than the current one. Takes a reference to the named account, and does not
- * release the previous account.
+ * name an account other than the current one, and a bound caller keeps its account whatever it
+ * names. Takes a reference to the resulting account, and does not release the previous account.
  */
 int caller_switch_account(struct caller *caller, struct registry *registry, const char *name,
                           struct reason *reason);

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 #include "config/file.h"
+#include "host/policy/account_check.h"
+#include "host/policy/change.h"
 #include "host/policy/journal.h"
 #include "host/policy/minimums.h"
 #include "host/policy/state_file.h"
@@ -16,11 +18,6 @@
 #define STATE_FILE "state.json"
 /* The number of overrides by tenants' owners, which all users share. */
 #define MAX_OWNER_OVERRIDES 4096
-/*
- * A run on a real device outlives its daemon, and joins the next daemon within this time. A stored
- * override of a run is kept at least this long after the start.
- */
-#define REJOIN_NS (60 * SECOND)
 
 static struct subject subject_of_device(const char *name)
 {
@@ -108,50 +105,6 @@ void policy_stop(struct policy *policy)
     overrides_free(&policy->registry->overrides);
 }
 
-/* Takes both locks, and drops the overrides of runs that have ended. */
-static void begin_change(struct policy *policy)
-{
-    struct registry *registry = policy->registry;
-
-    pthread_mutex_lock(&policy->lock);
-    pthread_mutex_lock(&registry->lock);
-    list_for_each (override, &registry->overrides, struct override, link) {
-        const struct subject *subject = &override->subject;
-        bool has_ended =
-            subject->run_id && !registry_find(registry, subject->account, "", subject->run_id);
-
-        if (has_ended &&
-            (!override->is_from_file || clock_now_ns() - policy->started_ns > REJOIN_NS))
-            overrides_swap(&registry->overrides, &(struct override){.subject = *subject});
-    }
-}
-
-static int end_change(struct policy *policy, int error)
-{
-    pthread_mutex_unlock(&policy->registry->lock);
-    pthread_mutex_unlock(&policy->lock);
-    return error;
-}
-
-/* Drops the registry's lock during the write, so that tenants can join and leave meanwhile. */
-static int write_state(struct policy *policy, struct reason *reason)
-{
-    struct registry *registry = policy->registry;
-
-    if (!*policy->state_path)
-        return 0;
-
-    char *contents = state_file_encode(&registry->overrides);
-    if (!contents)
-        return reason_set(reason, -ENOMEM, "the daemon is out of memory");
-    pthread_mutex_unlock(&registry->lock);
-
-    int error = state_file_write(policy->state_path, contents, reason);
-    pthread_mutex_lock(&registry->lock);
-    free(contents);
-    return error;
-}
-
 /* The minimums that an owner gives tenants must fit within the account's minimum. */
 static int check_owner_minimums(const struct registry *registry, const struct override *override,
                                 struct reason *reason)
@@ -186,7 +139,7 @@ static int replace_override(struct policy *policy, const struct override *overri
     if (!error && override->by_owner.values[TERM_MIN_RATE] > old.by_owner.values[TERM_MIN_RATE])
         error = check_owner_minimums(registry, override, reason);
     if (!error)
-        error = write_state(policy, reason);
+        error = change_write_state(policy, reason);
     if (error)
         overrides_swap(&registry->overrides, &old);
     if (*override->subject.device)
@@ -215,37 +168,35 @@ static bool is_valid_request(const struct terms_request *request, uint32_t term_
            terms_are_valid(&request->terms, term_count);
 }
 
-static bool is_known_account(const struct registry *registry, const char *name)
+static int check_account_request(const struct caller *caller, const struct terms_request *request,
+                                 struct subject *subject, struct reason *reason)
 {
-    list_for_each (account, &registry->accounts, struct account, link) {
-        if (strcmp(account->name, name) == 0)
-            return true;
-    }
-    return rulebook_knows(&registry->settings->rulebook, name) ||
-           net_find_account(registry->intent_table, name);
+    *subject = (struct subject){0};
+    if (!is_valid_request(request, TERM_COUNT) ||
+        account_name_parse(request->account, subject->account, reason))
+        return -EINVAL;
+    return caller->is_operator ? 0 : refuse_user(caller, "an account", reason);
 }
 
 int policy_set_account(struct policy *policy, const struct caller *caller,
                        const struct request *request, struct reply *reply)
 {
-    struct subject subject = {0};
+    struct subject subject;
+    int error = check_account_request(caller, &request->terms, &subject, &reply->reason);
 
-    if (!is_valid_request(&request->terms, TERM_COUNT) ||
-        account_name_parse(request->terms.account, subject.account, &reply->reason))
-        return -EINVAL;
-    if (!caller->is_operator)
-        return refuse_user(caller, "an account", &reply->reason);
-    begin_change(policy);
+    if (error)
+        return error;
+    reply->number = request->terms.terms.given &&
+                    account_check_warns(policy->registry, subject.account, &reply->reason);
+    change_begin(policy);
 
     struct override override = *overrides_find(&policy->registry->overrides, &subject);
     override.subject = subject;
     edit_terms(&override.by_operator, &request->terms);
-    reply->number = is_known_account(policy->registry, subject.account);
-
-    int error = replace_override(policy, &override, &reply->reason);
+    error = replace_override(policy, &override, &reply->reason);
     if (!error)
         journal_record_terms(caller, &subject, &request->terms);
-    return end_change(policy, error);
+    return change_end(policy, error);
 }
 
 /*
@@ -301,25 +252,41 @@ static int find_tenant_override(const struct registry *registry, const struct ca
     return 0;
 }
 
+static bool is_bound(const struct registry *registry, const struct subject *subject)
+{
+    const struct tenant *tenant =
+        registry_find(registry, subject->account, subject->tenant, subject->run_id);
+
+    return registry_find_binding(registry, subject->run_id) || (tenant && tenant->is_bound);
+}
+
 /*
- * An owner may not change a term that an operator has set, except to lower a maximum rate. The
- * number of overrides is limited too.
+ * An owner may not change a term that an operator has set, except to lower a maximum rate. Of a
+ * bound tenant, every term counts as set. The number of overrides is limited too.
  */
 static int check_owner_may_set(const struct registry *registry, const struct override *override,
                                const struct terms *requested, struct reason *reason)
 {
-    struct terms by_operator = override->by_operator;
+    const struct tenant_binding *binding =
+        registry_find_binding(registry, override->subject.run_id);
+    struct terms by_operator = binding ? binding->file.terms : (struct terms){0};
     uint64_t pinned =
         registry_account_terms(registry, override->subject.account).values[TERM_CLASS];
     uint64_t own = 1, all = 1;
 
-    if (pinned && !terms_has(&by_operator, TERM_CLASS))
+    if (pinned)
         terms_set(&by_operator, TERM_CLASS, pinned);
+    terms_overlay(&by_operator, &override->by_operator);
     for (enum term term = 0; term < TENANT_TERM_COUNT; term++) {
         bool lowers =
             term_is_cap(term) &&
             stricter(requested->values[term], by_operator.values[term]) == requested->values[term];
 
+        if (terms_has(requested, term) && !term_is_cap(term) &&
+            is_bound(registry, &override->subject))
+            return reason_set(reason, -EPERM,
+                              "'%s' is bound to its cgroup, so only an operator may set its %s",
+                              override->subject.tenant, term_specs[term].key);
         if (terms_has(requested, term) && terms_has(&by_operator, term) && !lowers)
             return reason_set(reason, -EPERM, "the operator has set the %s of '%s' to %s",
                               term_specs[term].key, override->subject.tenant,
@@ -340,17 +307,18 @@ static int check_owner_may_set(const struct registry *registry, const struct ove
 
 /*
  * Divides a request between the owner's terms and the operator's. An operator who owns the tenant
- * acts as its owner, so that the new terms replace the tenant's flags. The minimum is the
- * exception, because only an operator's minimum can raise the account's.
+ * acts as its owner, unless the tenant is bound, so that the new terms replace the tenant's flags.
+ * The minimum is the exception, because only an operator's minimum can raise the account's.
  */
 static void edit_tenant_override(struct override *override, const struct caller *caller,
-                                 const struct terms_request *request)
+                                 const struct terms_request *request, bool is_bound)
 {
     struct terms_request by_owner = *request, by_operator = *request;
     uint64_t all = request->terms.withdrawn | request->terms.given;
-    uint64_t operator_mask = !caller->is_operator                   ? 0
-                             : caller->owner.uid == override->owner ? 1U << TERM_MIN_RATE
-                                                                    : all;
+    uint64_t operator_mask = !caller->is_operator ? 0
+                             : caller->owner.uid == override->owner && !is_bound
+                                 ? 1U << TERM_MIN_RATE
+                                 : all;
 
     terms_withdraw(&by_owner.terms, operator_mask);
     terms_withdraw(&by_operator.terms, ~operator_mask);
@@ -363,7 +331,7 @@ static int store_tenant_terms(struct policy *policy, const struct caller *caller
                               struct override *override, const struct terms_request *request,
                               struct reason *reason)
 {
-    edit_tenant_override(override, caller, request);
+    edit_tenant_override(override, caller, request, is_bound(policy->registry, &override->subject));
 
     struct terms terms = override_tenant_terms(override, &override->by_owner);
     int error = terms_check_minimum(&terms, override->subject.tenant, reason);
@@ -407,8 +375,8 @@ int policy_set_tenant(struct policy *policy, const struct caller *caller,
 {
     if (!is_valid_request(&request->terms, TENANT_TERM_COUNT) || !*request->terms.tenant)
         return -EINVAL;
-    begin_change(policy);
-    return end_change(policy, set_tenant(policy, caller, &request->terms, &reply->reason));
+    change_begin(policy);
+    return change_end(policy, set_tenant(policy, caller, &request->terms, &reply->reason));
 }
 
 int policy_qos(struct policy *policy, const struct caller *caller, const struct request *request,
@@ -424,7 +392,7 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
         return -EINVAL;
     if (changes && !caller->is_operator)
         return refuse_user(caller, "traffic classes", &reply->reason);
-    begin_change(policy);
+    change_begin(policy);
 
     struct override override = {
         .subject = subject_of_device(registry->settings->devices[request->handle].name)};
@@ -443,7 +411,7 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
         journal_record_qos(caller, override.subject.device, requested);
     if (!error)
         reply->qos = qos_of(registry, request->handle);
-    return end_change(policy, error);
+    return change_end(policy, error);
 }
 
 /*
@@ -506,8 +474,8 @@ int policy_reload(struct policy *policy, struct reason *reason)
 
     int error = config_file_read(running->file_path, &loaded, reason);
     if (!error) {
-        begin_change(policy);
-        error = end_change(policy, apply_settings(policy, &loaded, reason));
+        change_begin(policy);
+        error = change_end(policy, apply_settings(policy, &loaded, reason));
     }
     if (!error && loaded.fixed_digest != running->fixed_digest)
         log_line("what has changed of [daemon] and the devices, but for traffic classes, waits for "
@@ -522,7 +490,7 @@ int policy_check_intent(struct policy *policy, const struct net_table *table, st
 
     if (!table->account_count)
         return 0;
-    begin_change(policy);
+    change_begin(policy);
 
     const struct net_table *running = registry->intent_table;
     uint64_t old_total_bps = minimums_total_bps(registry);
@@ -530,13 +498,13 @@ int policy_check_intent(struct policy *policy, const struct net_table *table, st
 
     int error = minimums_check(registry, old_total_bps, reason);
     registry->intent_table = running;
-    return end_change(policy, error);
+    return change_end(policy, error);
 }
 
 void policy_apply_intent(struct policy *policy, const struct net_table *table)
 {
-    begin_change(policy);
+    change_begin(policy);
     policy->registry->intent_table = table;
     registry_apply_terms(policy->registry, NULL);
-    end_change(policy, 0);
+    change_end(policy, 0);
 }

@@ -39,7 +39,7 @@ int policy_check_intent(struct policy *policy, const struct net_table *table,
                         struct reason *reason);
 void policy_apply_intent(struct policy *policy, const struct net_table *table);
 
-/* These execute REQUEST_SET_ACCOUNT, REQUEST_SET_TENANT and REQUEST_QOS. */
+/* Each of these executes the request of its name, such as REQUEST_SET_ACCOUNT. */
 int policy_set_account(struct policy *policy, const struct caller *caller,
                        const struct request *request, struct reply *reply);
 int policy_set_tenant(struct policy *policy, const struct caller *caller,

@@ -8,6 +8,8 @@
 #include "host/nic/link/link.h"
 #include "params/terms.h"
 
+#define TERM_CAPS (1U << TERM_MAX_RATE | 1U << TERM_MAX_MESSAGE_RATE)
+
 static_assert(LIMIT_PORTS <= 64, "a tenant has a bit for each");
 
 void registry_init(struct registry *registry, struct nic *nic, struct ports *ports,
@@ -19,6 +21,7 @@ void registry_init(struct registry *registry, struct nic *nic, struct ports *por
                                   .lock = PTHREAD_MUTEX_INITIALIZER,
                                   .settings = settings};
     list_init(&registry->overrides);
+    list_init(&registry->bindings);
     list_init(&registry->accounts);
     list_init(&registry->tenants);
 }
@@ -83,6 +86,13 @@ static struct override effective_override(const struct registry *registry,
         terms_overlay(&by_operator, &override.by_operator);
         override.by_operator = by_operator;
     }
+    if (tenant->is_bound) {
+        struct terms by_operator = tenant->from_binding;
+
+        terms_withdraw(&by_operator, ~TERM_CAPS);
+        terms_overlay(&by_operator, &override.by_operator);
+        override.by_operator = by_operator;
+    }
     if (tenant->owner.container)
         override_merge_owner_terms(&override);
     return override;
@@ -98,6 +108,13 @@ static bool update_tenant_terms(const struct registry *registry, struct tenant *
     terms_overlay(&by_owner, &tenant->by_container);
     terms_withdraw(&by_owner, tenant->spec_is_newer);
     terms_overlay(&own, &by_owner);
+    if (tenant->is_bound) {
+        struct terms all_but_caps = tenant->from_binding;
+
+        terms_withdraw(&all_but_caps, TERM_CAPS);
+        terms_withdraw(&own, ~TERM_CAPS);
+        terms_overlay(&own, &all_but_caps);
+    }
     if (pinned)
         terms_set(&own, TERM_CLASS, pinned);
     tenant->terms = override_tenant_terms(&override, &own);
@@ -151,17 +168,28 @@ struct tenant *registry_find(const struct registry *registry, const char *accoun
     return NULL;
 }
 
+struct tenant_binding *registry_find_binding(const struct registry *registry, uint64_t id)
+{
+    list_for_each (binding, &registry->bindings, struct tenant_binding, link) {
+        if (binding->file.id == id)
+            return binding;
+    }
+    return NULL;
+}
+
 /*
  * A run's id is random and cannot be guessed, so it is valid in any container. A name is valid only
- * within one container.
+ * within one container, and never leads into a bound tenant. A run in a bound cgroup is part of the
+ * bound tenant.
  */
 struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,
                                  const char *name, uint64_t run_id)
 {
     if (run_id)
-        return registry_find(registry, caller->account->name, name, run_id);
+        return registry_find(registry, caller->account->name, name,
+                             caller->binding_id ? caller->binding_id : run_id);
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
-        if (tenant->account == caller->account &&
+        if (tenant->account == caller->account && !tenant->is_bound &&
             tenant->owner.container == caller->owner.container &&
             (!tenant->run_id || tenant->owner.uid == caller->owner.uid) &&
             (strcmp(tenant->name, name) == 0 ||
@@ -329,12 +357,31 @@ static void revoke_captures(void *argument)
         call->tenant->ports[i].hook.owner.uid = OWNER_NOBODY;
 }
 
+struct tenant *registry_add_bound_tenant(struct registry *registry, const struct caller *caller,
+                                         const struct binding_file *binding)
+{
+    struct tenant_spec spec = {.run_id = binding->id};
+
+    memcpy(spec.name, binding->tenant, sizeof(spec.name));
+
+    struct tenant *tenant = create_tenant(registry, caller, &spec);
+    if (!tenant)
+        return NULL;
+    tenant->is_bound = true;
+    tenant->from_binding = binding->terms;
+    tenant->members = 1;
+    tenant->account->references++;
+    apply_spec(registry, tenant, &spec, false);
+    return tenant;
+}
+
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
                              const struct tenant_spec *spec, bool starts_run)
 {
     pthread_mutex_lock(&registry->lock);
 
-    struct tenant *tenant = registry_find_own(registry, caller, spec->name, spec->run_id);
+    struct tenant *tenant = registry_find_own(
+        registry, caller, spec->name, caller->binding_id ? caller->binding_id : spec->run_id);
     if (!tenant)
         tenant = create_tenant(registry, caller, spec);
     if (tenant && tenant->owner.uid != caller->owner.uid && !tenant->has_other_users) {

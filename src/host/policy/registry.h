@@ -18,14 +18,17 @@
  *     3. the class that its account pins;
  *     4. an operator's override, which can lower a maximum rate from 1 or 2 but not raise it.
  *
- * For a tenant in a container, the owner's override counts as part of step 4. The results are
- * passed to the NIC's ports and to the governors.
+ * For a tenant in a container, the owner's override counts as part of step 4. A bound tenant
+ * (bindings.h) takes only maximum rates from steps 1 and 2. Its weight and class come from its
+ * binding, whose maximum rates count as an operator's until an override replaces them. The results
+ * are passed to the NIC's ports and to the governors.
  *
  * Any thread but the engine's may call these functions. A function takes `registry.lock` itself
  * unless its comment says otherwise.
  */
 #pragma once
 
+#include "config/binding_file.h"
 #include "host/identity/cgroups.h"
 #include "host/identity/owner.h"
 #include "host/policy/convert.h"
@@ -48,6 +51,7 @@ struct registry {
     const struct net_table *intent_table;   /* The running intent's table, or NULL. */
     struct cgroup_examples cgroup_examples; /* Of clients that matched no cgroup rule. */
     struct list overrides;
+    struct list bindings;
     struct list accounts;
     struct list tenants; /* Oldest first. */
     uint64_t last_account_id, last_tenant_id;
@@ -90,10 +94,20 @@ struct tenant {
      * which could reach a later tenant of that name in another container.
      */
     struct terms by_container;
+    bool is_bound; /* Stays true if processes outlive the binding. */
+    struct terms from_binding;
     struct terms terms;  /* The terms in force. */
     uint64_t used_ports; /* A bit for each port on which the tenant has had a context or a gate. */
     struct gated_tenant *gated[LIMIT_PORTS]; /* NULL until the first gate on that port. */
     struct port_tenant ports[];              /* One for each software port. */
+};
+
+struct tenant_binding {
+    struct list link;
+    char file_name[BINDING_FILE_NAME_SIZE];
+    struct binding_file file;
+    char account[LIMIT_NAME_SIZE]; /* Empty until the file or the first process has given one. */
+    struct tenant *tenant;         /* NULL until the first process connects. */
 };
 
 /* The client of a connection. caller.h fills it in. */
@@ -102,10 +116,11 @@ struct caller {
     pid_t pid;
     char user_name[LIMIT_NAME_SIZE];
     struct account *account;
+    uint64_t binding_id; /* Zero unless the caller's cgroup is bound to a tenant. */
     bool is_operator;
     /*
-     * The caller has no rights outside its account. Either it asked for the account, or a cgroup
-     * rule assigned the account, and then its uid may be shared with other containers.
+     * The caller has no rights outside its account. Either it asked for the account, or its cgroup
+     * decided the account, and then its uid may be shared with other containers.
      */
     bool is_confined;
     /* The account follows from a uid that root in the caller's container could have chosen. */
@@ -121,6 +136,13 @@ static inline bool caller_owns(const struct caller *caller, struct owner owner, 
 static inline bool caller_sees(const struct caller *caller, struct owner owner, const char *account)
 {
     return caller->is_operator || caller_owns(caller, owner, account);
+}
+
+/* A bound tenant may span several containers, and each of them sees the tenant. */
+static inline bool caller_sees_tenant(const struct caller *caller, const struct tenant *tenant)
+{
+    return caller_sees(caller, tenant->owner, tenant->account->name) ||
+           (tenant->is_bound && tenant->run_id == caller->binding_id);
 }
 
 /* The end of a refusal that starts with "only root and the daemon's owner may". */
@@ -144,8 +166,9 @@ struct account *registry_get_account(struct registry *registry, const char *name
 void registry_put_account(struct registry *registry, struct account *account);
 
 /*
- * Adds the caller to the tenant that `spec` names, creating the tenant if necessary. The spec's
- * terms apply only if the caller has the owner's uid. Returns NULL if memory is short.
+ * Adds the caller to its bound tenant, or else to the tenant that `spec` names, creating that
+ * tenant if necessary. The spec's terms apply only if the caller has the owner's uid. Returns NULL
+ * if memory is short.
  */
 struct tenant *registry_join(struct registry *registry, const struct caller *caller,
                              const struct tenant_spec *spec, bool starts_run);
@@ -167,6 +190,16 @@ int registry_add_gate(struct registry *registry, struct tenant *tenant, uint32_t
 /* Finds a tenant by `run_id`, or by name if `run_id` is zero. Returns NULL if there is none. */
 struct tenant *registry_find(const struct registry *registry, const char *account, const char *name,
                              uint64_t run_id);
+
+/* Returns NULL if there is none. */
+struct tenant_binding *registry_find_binding(const struct registry *registry, uint64_t id);
+
+/*
+ * Creates the tenant of the caller's binding. The binding is the tenant's one member, and has a
+ * reference to the account. Returns NULL if memory is short.
+ */
+struct tenant *registry_add_bound_tenant(struct registry *registry, const struct caller *caller,
+                                         const struct binding_file *binding);
 
 /* The tenant that the caller would join under that name or run. NULL if there is none. */
 struct tenant *registry_find_own(const struct registry *registry, const struct caller *caller,

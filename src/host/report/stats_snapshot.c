@@ -15,7 +15,7 @@ struct stats_snapshot {
 
 static bool is_visible(const struct stats_snapshot *snapshot, const struct tenant *tenant)
 {
-    return caller_sees(snapshot->caller, tenant->owner, tenant->account->name);
+    return caller_sees_tenant(snapshot->caller, tenant);
 }
 
 static void describe_objects(struct port_tenant *tenant, struct tenant_status *row)

@@ -72,14 +72,27 @@ static void add_tenant(struct terms_report *report, const struct subject *subjec
     row->overridden |= override->by_operator.given;
 }
 
+static void add_unused_binding(struct terms_report *report, const struct tenant_binding *binding)
+{
+    struct terms_row *row = &report->rows[report->count++];
+
+    memcpy(row->account, binding->account, LIMIT_NAME_SIZE);
+    memcpy(row->tenant, binding->file.tenant, LIMIT_NAME_SIZE);
+    row->terms = binding->file.terms;
+}
+
 static void list_tenants(struct terms_report *report, const struct registry *registry,
                          const struct caller *caller)
 {
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         struct subject subject = registry_subject_of(tenant);
 
-        if (caller_sees(caller, tenant->owner, subject.account))
+        if (caller_sees_tenant(caller, tenant))
             add_tenant(report, &subject, overrides_find(&registry->overrides, &subject), tenant);
+    }
+    list_for_each (binding, &registry->bindings, struct tenant_binding, link) {
+        if (caller->is_operator && !binding->tenant)
+            add_unused_binding(report, binding);
     }
     list_for_each (override, &registry->overrides, struct override, link) {
         const struct subject *subject = &override->subject;
@@ -119,12 +132,12 @@ int terms_report_build(struct terms_report *report, struct registry *registry,
 
     bool of_accounts = request->type == REQUEST_LIST_ACCOUNTS;
     pthread_mutex_lock(&registry->lock);
-    report->rows = calloc(1 + length_of(&registry->overrides) +
-                              (of_accounts ? length_of(&registry->accounts) +
-                                                 registry->settings->rulebook.count +
-                                                 count_intent_accounts(registry)
-                                           : length_of(&registry->tenants)),
-                          sizeof(*report->rows));
+    report->rows = calloc(
+        1 + length_of(&registry->overrides) +
+            (of_accounts ? length_of(&registry->accounts) + registry->settings->rulebook.count +
+                               count_intent_accounts(registry)
+                         : length_of(&registry->tenants) + length_of(&registry->bindings)),
+        sizeof(*report->rows));
     if (report->rows && of_accounts)
         list_accounts(report, registry, caller, port);
     else if (report->rows)

@@ -1,6 +1,4 @@
-/* `fairverbs account`: lists accounts, and lets an operator set their terms. */
-#include <pwd.h>
-
+/* `fairverbs account`: lists accounts, and lets an operator set and remove their terms. */
 #include "params/terms.h"
 #include "sysfs/devices.h"
 #include "tools/control/commands.h"
@@ -16,45 +14,42 @@ static int set_name(struct terms_request *request, const char *text, struct reas
     return account_name_parse(text, request->account, reason);
 }
 
-/* An account may be set before it first connects, so a mistyped name can get only a warning. */
-static void warn_if_unknown(const struct terms_request *request, const struct reply *reply)
+static int set(const struct terms_options *options, struct reason *reason)
 {
-    if (request->terms.given && !reply->number && !getpwnam(request->account))
-        log_line("warning: no user or rule has the name '%s' yet; it is set all the same",
-                 request->account);
+    return terms_command_ask(REQUEST_SET_ACCOUNT, options, reason);
 }
+
+static const struct terms_action actions[] = {
+    {
+        .spec.name = "fairverbs account set",
+        .spec.operands = "NAME",
+        .spec.summary =
+            "Sets an account, connected or not; for root and the daemon's owner. A value can\n"
+            "also be 'none', or 'default' to go back to the configuration file.",
+        .spec.example = "fairverbs account set alice --weight 2 --min-rate 10Gbit --max-qp 4096",
+        .spec.options = (const struct option_spec[]){TERMS(TERM_OPTION){0}},
+        .run = set,
+        .needs_term = true,
+    },
+    {.run = NULL},
+};
 
 static const struct terms_command command = {
     .noun = "account",
-    .term_count = TERM_COUNT,
     .list_request = REQUEST_LIST_ACCOUNTS,
-    .set_request = REQUEST_SET_ACCOUNT,
-    .list =
-        {
-            .name = "fairverbs account list",
-            .summary =
-                "Lists your account, or for an operator all, with what each holds of its quotas.",
-            .example = "fairverbs account list --json",
-            .options =
-                (const struct option_spec[]){
-                    {"device", "NAME", "show what is held there (default: the most on any device)",
-                     set_device},
-                    {"json", NULL, "print JSON", set_terms_json},
-                    {0},
-                },
+    .list.name = "fairverbs account list",
+    .list.summary =
+        "Lists your account, or for an operator all, with what each holds of its quotas.",
+    .list.example = "fairverbs account list --json",
+    .list.options =
+        (const struct option_spec[]){
+            {"device", "NAME", "show what is held there (default: the most on any device)",
+             set_device},
+            {"json", NULL, "print JSON", set_terms_json},
+            {0},
         },
-    .set =
-        {
-            .name = "fairverbs account set",
-            .operands = "NAME",
-            .summary =
-                "Sets an account, connected or not; for root and the daemon's owner. A value can\n"
-                "also be 'none', or 'default' to go back to the configuration file.",
-            .example = "fairverbs account set alice --weight 2 --min-rate 10Gbit --max-qp 4096",
-            .options = (const struct option_spec[]){TERMS(TERM_OPTION){0}},
-        },
+    .actions = actions,
     .set_name = set_name,
-    .after_set = warn_if_unknown,
 };
 
 int command_account(int argc, char **argv)

@@ -64,7 +64,7 @@ static int read_rows(int socket, const struct request *request, struct terms_lis
 static int list(const struct terms_command *command, int argc, char **argv)
 {
     struct terms_options options = {0};
-    struct terms_listing listing = {.of_tenants = command->term_count == TENANT_TERM_COUNT};
+    struct terms_listing listing = {.of_tenants = command->list_request == REQUEST_LIST_TENANTS};
     struct request request = {.type = command->list_request};
     struct reason reason;
     enum options_outcome outcome = options_parse(&command->list, argc, argv, &options, NULL);
@@ -87,18 +87,19 @@ static int list(const struct terms_command *command, int argc, char **argv)
 }
 
 /* Options may precede and follow the name. */
-static enum options_outcome parse_set(const struct terms_command *command, int argc, char **argv,
-                                      struct terms_options *options)
+static enum options_outcome parse_action(const struct terms_command *command,
+                                         const struct terms_action *action, int argc, char **argv,
+                                         struct terms_options *options)
 {
-    struct command_spec after_name = command->set;
+    struct command_spec after_name = action->spec;
     struct reason reason;
     int name;
-    enum options_outcome outcome = options_parse(&command->set, argc, argv, options, &name);
+    enum options_outcome outcome = options_parse(&action->spec, argc, argv, options, &name);
 
     if (outcome != OPTIONS_PARSED)
         return outcome;
     if (name == argc) {
-        log_line("the %s's name is missing; see '%s --help'", command->noun, command->set.name);
+        log_line("the %s's name is missing; see '%s --help'", command->noun, action->spec.name);
         return OPTIONS_REFUSED;
     }
     if (command->set_name(&options->request, argv[name], &reason)) {
@@ -107,49 +108,79 @@ static enum options_outcome parse_set(const struct terms_command *command, int a
     }
     after_name.operands = NULL;
     outcome = options_parse(&after_name, argc - name, argv + name, options, NULL);
-    if (outcome != OPTIONS_PARSED || options->request.terms.withdrawn)
+    if (outcome != OPTIONS_PARSED || !action->needs_term || options->request.terms.withdrawn)
         return outcome;
-    log_line("say what to set; see '%s --help'", command->set.name);
+    log_line("say what to set; see '%s --help'", action->spec.name);
     return OPTIONS_REFUSED;
 }
 
-static int set(const struct terms_command *command, int argc, char **argv)
+int terms_command_ask(enum request_type type, const struct terms_options *options,
+                      struct reason *reason)
+{
+    struct request request = {.type = type, .terms = options->request};
+    struct reply reply;
+    int socket = client_connect(reason);
+
+    if (socket < 0)
+        return socket;
+
+    int error = client_ask(socket, &request, &reply, reason);
+    if (!error && reply.number)
+        log_line("warning: %s; the terms are set all the same", reply.reason.text);
+    close(socket);
+    return error;
+}
+
+static int run_action(const struct terms_command *command, const struct terms_action *action,
+                      int argc, char **argv)
 {
     struct terms_options options = {0};
     struct reason reason;
-    struct reply reply;
-    enum options_outcome outcome = parse_set(command, argc, argv, &options);
+    enum options_outcome outcome = parse_action(command, action, argc, argv, &options);
 
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
+    if (action->run(&options, &reason) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
+}
 
-    struct request request = {.type = command->set_request, .terms = options.request};
-    int socket = client_connect(&reason);
-    int error = socket < 0 ? socket : client_ask(socket, &request, &reply, &reason);
-    if (error)
-        log_line("%s", reason.text);
-    else if (command->after_set)
-        command->after_set(&options.request, &reply);
-    if (socket >= 0)
-        close(socket);
-    return error ? EXIT_FAILURE : EXIT_SUCCESS;
+static const char *word_of(const struct command_spec *spec)
+{
+    return strrchr(spec->name, ' ') + 1;
+}
+
+/* A summary's first sentence describes the action. */
+static void print_row(const struct command_spec *spec)
+{
+    printf("  %-8s %.*s\n", word_of(spec), (int)strcspn(spec->summary, "."), spec->summary);
+}
+
+static void print_help(const struct terms_command *command)
+{
+    printf("Usage: %s [OPTION]...\n       fairverbs %s ACTION NAME [OPTION]...\n\n",
+           command->list.name, command->noun);
+    print_row(&command->list);
+    for (const struct terms_action *action = command->actions; action->run; action++)
+        print_row(&action->spec);
+    printf("\nEach has a --help of its own.\n\nExample:\n  %s\n", command->actions->spec.example);
 }
 
 int terms_command_run(const struct terms_command *command, int argc, char **argv)
 {
-    const char *action = argc < 2 ? "" : argv[1];
+    const char *word = argc < 2 ? "" : argv[1];
 
-    if (strcmp(action, "list") == 0)
+    if (strcmp(word, word_of(&command->list)) == 0)
         return list(command, argc - 1, argv + 1);
-    if (strcmp(action, "set") == 0)
-        return set(command, argc - 1, argv + 1);
-    if (strcmp(action, "--help") != 0 && strcmp(action, "-h") != 0) {
-        log_line("say list or set; see 'fairverbs %s --help'", command->noun);
+    for (const struct terms_action *action = command->actions; action->run; action++) {
+        if (strcmp(word, word_of(&action->spec)) == 0)
+            return run_action(command, action, argc - 1, argv + 1);
+    }
+    if (strcmp(word, "--help") != 0 && strcmp(word, "-h") != 0) {
+        log_line("say list, set or another action; see 'fairverbs %s --help'", command->noun);
         return EXIT_USAGE;
     }
-    printf("Usage: %s [OPTION]...\n       %s NAME OPTION...\n\n%s\n%s\n\nEach has a --help of its "
-           "own.\n\nExample:\n  %s\n",
-           command->list.name, command->set.name, command->list.summary, command->set.summary,
-           command->set.example);
+    print_help(command);
     return EXIT_SUCCESS;
 }
