@@ -4,11 +4,17 @@
 #include "abi/protocol.h"
 
 #define LIBRARY_FOLDER "../lib/fairverbs"
+/* LD_PRELOAD names the first library, which has glibc's loader load the other two. */
 #define LIBRARY_PRELOAD_NAME "libfairverbs-preload.so"
-#define LIBRARY_DROP_IN_NAME "libibverbs.so.1"
+#define LIBRARY_LIBC_HOOKS_NAME "libfairverbs-libc.so"
+#define LIBRARY_DROP_IN_NAME "libfairverbs-verbs.so"
 #define LIBRARY_PRELOAD LIBRARY_FOLDER "/" LIBRARY_PRELOAD_NAME
+#define LIBRARY_LIBC_HOOKS LIBRARY_FOLDER "/" LIBRARY_LIBC_HOOKS_NAME
 #define LIBRARY_DROP_IN LIBRARY_FOLDER "/" LIBRARY_DROP_IN_NAME
-#define LIBRARY_SYSTEM_ALIAS LIBRARY_FOLDER "/libfairverbs-system-ibverbs.so"
+
+/* Where a container has the folder, and the file that becomes its /etc/ld.so.preload. */
+#define LIBRARY_FOLDER_IN_CONTAINER "/opt/fairverbs/lib"
+#define LIBRARY_CONTAINER_LIST LIBRARY_FOLDER "/ld.so.preload"
 
 #define LIBRARY_QUOTE(text) #text
 #define LIBRARY_QUOTE_VALUE(macro) LIBRARY_QUOTE(macro)

@@ -101,7 +101,7 @@ test_tree_leaves_with_the_daemon_and_replaces_a_dead_ones() { # labels: quick
 }
 
 test_library_links_and_exports_only_what_libc_has() { # labels: quick
-    local library=$BUILD/lib/fairverbs/libfairverbs-preload.so libc
+    local library=$BUILD/lib/fairverbs/libfairverbs-libc.so libc
 
     libc=$(ldd "$library" | awk '$1 == "libc.so.6" { print $3 }')
     nm -D --defined-only -j --without-symbol-versions "$library" | sort -u >ours
@@ -109,10 +109,10 @@ test_library_links_and_exports_only_what_libc_has() { # labels: quick
     grep -qx open ours || fail "the exports were not understood"
     expect_equal "what libc lacks" "" "$(comm -23 ours libcs | xargs)"
     # Whichever allocator supplies malloc() must get the blocks back.
-    expect_equal "its own calls that another library could take" free \
-        "$(readelf --relocs --wide "$library" | awk '/_SLOT|GLOB_DAT/ && $4 !~ /^0+$/ { print $5 }')"
-    expect_equal "what it links" libc.so.6 "$(readelf --dynamic "$library" |
-        sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' | grep -v '^lib\(a\|ub\)san\|^ld-linux')"
+    expect_equal "its own calls that another library could take" "free realloc" \
+        "$(readelf --relocs --wide "$library" | awk '/_SLOT|GLOB_DAT/ && $4 !~ /^0+$/ { print $5 }' | sort | xargs)"
+    expect_equal "what it links" "libc.so.6 libdl.so.2 libpthread.so.0" "$(readelf --dynamic "$library" |
+        sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' | grep -v '^lib\(a\|ub\)san\|^ld-linux' | sort | xargs)"
 }
 
 HOST=()

@@ -1,14 +1,13 @@
 /*
- * Gives libmlx5 the habits of other providers. This library takes the name by which the drop-in
- * links the system's libibverbs, so when it is preloaded after the drop-in, it lies between those
- * two. $PROVIDER_HABITS lists the habits:
+ * Gives libmlx5 the habits of other providers. When this library is preloaded after fairverbs, it
+ * lies between the verbs library and libibverbs. $PROVIDER_HABITS lists the habits:
  *
  *   reenters         ibv_create_qp() goes through the context's create_qp_ex, as on ionic.
- *   reads-send-cq    A post aborts unless qp->send_cq is the QP's own CQ. bnxt_re, ionic and mana
- * use that CQ. refuses-in-err   A QP in the error state refuses posts, as on erdma and mana. no-rc
- * There are no RC QPs, as on EFA. iwarp            A QP goes from RTR to RTS by itself and reports
- * no state, as under iWARP's CM. no-channels      There are no completion channels, so the gate
- * cannot work.
+ *   reads-send-cq    A post aborts unless qp->send_cq is the QP's own CQ, which bnxt_re uses.
+ *   refuses-in-err   A QP in the error state refuses posts, as on erdma and mana.
+ *   no-rc            There are no RC QPs, as on EFA.
+ *   iwarp            A QP goes from RTR to RTS by itself and reports no state, as under iWARP.
+ *   no-channels      There are no completion channels, so the gate cannot work.
  *
  * The card has the habit of flushing with no event.
  */
@@ -22,8 +21,7 @@
 #include "card.h"
 
 #define EXPORT __attribute__((visibility("default")))
-#define REAL(function) \
-    ((typeof(&(function)))dlsym(dlopen(REAL_IBVERBS_ALIAS, RTLD_NOW | RTLD_NOLOAD), #function))
+#define REAL(function) ((typeof(&(function)))dlsym(dlopen("libibverbs.so.1", RTLD_NOW), #function))
 
 static struct verbs_context provider;
 static struct ibv_cq *send_cqs[2 * CARD_OBJECTS]; /* By the QP's handle. */

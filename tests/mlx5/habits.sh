@@ -8,7 +8,7 @@ readonly ANOTHER_VENDOR=0x1dd8
 with_habits() {
     # shellcheck disable=SC2016 # The inner shell adds to the libraries that `fairverbs run` preloads.
     HABITS=(env "PROVIDER_HABITS=$1" sh -c 'LD_PRELOAD=$LD_PRELOAD:$0 exec "$@"'
-        "$BUILD/tests/habits/libfairverbs-system-ibverbs.so")
+        "$BUILD/tests/habits.so")
 }
 
 expect_shaped_pass() {

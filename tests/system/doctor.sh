@@ -40,13 +40,11 @@ test_a_failing_transfer_is_a_problem() { # labels: quick
 
 test_parts_of_another_release_are_problems() { # labels: quick
     become_ordinary_user
-    sed -i 's/@(#)fairverbs [0-9]/@(#)fairverbs 9/' "moved tree/lib/fairverbs/libibverbs.so.1"
-    sed -i 's/IBVERBS_PRIVATE_[0-9]/IBVERBS_PRIVATE_1/' "moved tree/lib/fairverbs/libibverbs.so.1"
+    sed -i 's/@(#)fairverbs [0-9]/@(#)fairverbs 9/' "moved tree/lib/fairverbs/libfairverbs-verbs.so"
     start_ready mock "${AS_USER[@]}" system-other-version
     doctor 1
     expect_finding '^daemon problem .*speaks protocol version.* / install one release'
     expect_finding '^library problem version 9'
-    expect_finding '^library problem tenants see no real device'
     rm "moved tree/lib/fairverbs/libfairverbs-preload.so"
     doctor 1
     expect_finding '^library problem cannot find .*preload'

@@ -28,12 +28,12 @@ test_a_shell_is_enrolled() { # labels: quick
 
 test_twice_is_as_once_and_keeps_what_was_there() { # labels: quick
     prepare
-    export LD_LIBRARY_PATH=/first
+    export LD_PRELOAD=libm.so.6
     fairverbs env >once
     # shellcheck disable=SC1091 # It is made above.
     (source ./once && fairverbs env >twice)
     diff once twice
-    grep -q "^export LD_LIBRARY_PATH=.*lib/fairverbs:/first" once || fail "the path was lost"
+    grep -q "^export LD_PRELOAD=libm.so.6:.*/libfairverbs-preload.so" once || fail "the library was lost"
 }
 
 test_a_slurm_job_is_one_tenant() { # labels: quick
@@ -81,7 +81,7 @@ test_a_container_is_enrolled_and_meets_the_next_daemon() { # labels: quick
     exec {go}<>go
     # shellcheck disable=SC2016 # The inner shell expands them.
     start program "$CONTAINER" cdi.json sh -c '[ $$ = 1 ] && [ ! -e "$0" ] &&
-        ibv_devinfo -l && ls /sys/class/infiniband && echo ready && read -r _ <go && ./system-tenant hold' "$BUILD/lib/fairverbs/libibverbs.so.1"
+        ibv_devinfo -l && ls /sys/class/infiniband && echo ready && read -r _ <go && ./system-tenant hold' "$BUILD/lib/fairverbs/libfairverbs-verbs.so"
     eventually is_ready program
     has_own_network "${PID[program]}" || fail "it has our network"
     expect_equal "mentions of the device" 2 "$(grep -cw fv0 program.log)"

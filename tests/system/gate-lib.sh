@@ -95,9 +95,7 @@ expect_transcript() {
         fail "seed $1 differs under $MODE ${*:3}: $(head -n 60 difference)"
 }
 
-# The library search path must be enough to load the drop-in, because some launchers drop LD_PRELOAD.
 expect_late_loaders_shaped() {
     run_shaped -- system-late-loader libibverbs.so.1 "$DEVICE"
-    run_shaped -- system-late-loader libibverbs.so "$DEVICE"
-    run_shaped -- env -u LD_PRELOAD system-late-loader libibverbs.so "$DEVICE"
+    run_shaped -- system-late-loader "$(ldd "$(type -P verbs-errors)" | awk '$1 == "libibverbs.so.1" { print $3 }')" "$DEVICE"
 }

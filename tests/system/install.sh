@@ -24,9 +24,8 @@ expect_demo() {
 }
 
 expect_no_shadow() {
-    expect_equal "copies of libibverbs" "lib/fairverbs/libibverbs.so lib/fairverbs/libibverbs.so.1" \
-        "$(find "$1" -name 'libibverbs*' -printf '%P\n' | sort | xargs)"
-    ! find "$2" -path '*ld.so*' | grep . || fail "that is for the loader"
+    expect_equal "copies of libibverbs" "" "$(find "$1" -name 'libibverbs*' -printf '%P\n' | sort | xargs)"
+    ! find "$2" -path '*ld.so*' -not -path '*/lib/fairverbs/*' | grep . || fail "that is for the loader"
 }
 
 test_an_installed_tree_can_be_moved() {

@@ -11,16 +11,13 @@
 static inline int thread_start_quiet(pthread_t *thread, const char *name,
                                      void *(*run)(void *argument), void *argument)
 {
-    pthread_attr_t attributes;
-    sigset_t all;
+    sigset_t all, saved;
 
     sigfillset(&all);
-    pthread_attr_init(&attributes);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
 
-    int error = -pthread_attr_setsigmask_np(&attributes, &all);
-    if (!error)
-        error = -pthread_create(thread, &attributes, run, argument);
-    pthread_attr_destroy(&attributes);
+    int error = -pthread_create(thread, NULL, run, argument);
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
     if (!error)
         pthread_setname_np(*thread, name);
     return error;

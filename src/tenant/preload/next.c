@@ -1,8 +1,64 @@
 #include "tenant/preload/next.h"
 
-#include <dlfcn.h>
+#include <errno.h>
+#include <sys/syscall.h>
+
+#include "tenant/preload/link_map.h"
 
 void *_Atomic next_functions[NEXT_COUNT];
+
+static int own_fstatat(int folder, const char *path, struct stat *status, int flags)
+{
+    return (int)NEXT(syscall)(SYS_newfstatat, (long)folder, path, status, (long)flags);
+}
+
+static int own_stat(const char *path, struct stat *status)
+{
+    return own_fstatat(AT_FDCWD, path, status, 0);
+}
+
+static int own_lstat(const char *path, struct stat *status)
+{
+    return own_fstatat(AT_FDCWD, path, status, AT_SYMLINK_NOFOLLOW);
+}
+
+static int own_fstat(int fd, struct stat *status)
+{
+    return (int)NEXT(syscall)(SYS_fstat, (long)fd, status);
+}
+
+static long not_implemented(void)
+{
+    errno = ENOSYS;
+    return -1;
+}
+
+/*
+ * What serves where glibc is too old to have a function. The hooks of __xstat() and its like need
+ * the first four. A program reaches the others only if it probes for them.
+ */
+static void *find_stand_in(enum next_function function)
+{
+    static void *const stand_ins[NEXT_COUNT] = {
+        [NEXT_stat] = own_stat,       [NEXT_lstat] = own_lstat, [NEXT_fstat] = own_fstat,
+        [NEXT_fstatat] = own_fstatat, [NEXT__Fork] = fork,
+    };
+
+    dlerror();
+    return stand_ins[function] ? stand_ins[function] : not_implemented;
+}
+
+static void *find(enum next_function function, const char *name)
+{
+    if (function == NEXT_dlsym || function == NEXT_dlvsym)
+        return link_map_find(name);
+
+    /* Before glibc 2.36, RTLD_NEXT gives the oldest version, and glob() has two. */
+    void *found = function == NEXT_glob ? NEXT(dlvsym)(RTLD_NEXT, name, "GLIBC_2.27") : NULL;
+    if (!found)
+        found = NEXT(dlsym)(RTLD_NEXT, name);
+    return found ? found : find_stand_in(function);
+}
 
 void *next_find(enum next_function function)
 {
@@ -11,9 +67,11 @@ void *next_find(enum next_function function)
         NEXT_FUNCTIONS(X)
 #undef X
     };
-    void *found = dlsym(RTLD_NEXT, names[function]);
+    int saved_errno = errno;
+    void *found = find(function, names[function]);
 
     next_functions[function] = found;
+    errno = saved_errno;
     return found;
 }
 
@@ -21,5 +79,5 @@ void *next_find(enum next_function function)
 __attribute__((constructor)) static void find_all(void)
 {
     for (int function = 0; function < NEXT_COUNT; function++)
-        next_find(function);
+        next_get(function);
 }

@@ -1,6 +1,6 @@
 /*
  * The hooks that show software devices to a program: libc's functions that take a path or list a
- * folder, those that librdmacm uses on its device, and dlerror(). For any other path or descriptor,
+ * folder, and those that librdmacm uses on its device. For any other path or descriptor,
  * a hook only compares a few bytes before it calls the next definition.
  *
  * The hooks run on any thread, possibly in a signal handler, and take no lock.
@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdarg.h>
 
-#include "base/log.h"
 #include "tenant/preload/cm_device.h"
 #include "tenant/preload/hook.h"
 #include "tenant/preload/listing.h"
@@ -190,18 +189,6 @@ HOOK(int, __fxstat, (VERSION, int fd, struct stat *status)) { return hook_fstat(
 HOOK(int, __fxstatat, (VERSION, int folder, const char *path, struct stat *status, int flags))
     { return hook_fstatat(folder, path, status, flags); }
 // clang-format on
-
-/* Logs a module's failure to load, because programs tend to fall back to TCP in silence. */
-HOOK(char *, dlerror, (void))
-{
-    static atomic_bool is_reported;
-    char *error = NEXT(dlerror)();
-
-    if (error && strstr(error, "version `IBVERBS_") && !atomic_exchange(&is_reported, true))
-        log_line("a module needs a newer libibverbs than this system's, and is left out: %s",
-                 error);
-    return error;
-}
 
 ALIAS(open64, open);
 ALIAS(openat64, openat);

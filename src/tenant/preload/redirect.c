@@ -1,12 +1,24 @@
 #include "tenant/preload/redirect.h"
 
 #include <errno.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
 
 #include "ipc/folder.h"
 #include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
 
 static const char *const roots[] = {SYSFS_CLASS, SYSFS_VERBS_CLASS, SYSFS_DEVICES, SYSFS_NODES};
+
+/*
+ * In a container, /etc/ld.so.preload loads the hooks into setuid programs too. The user who starts
+ * such a program must not choose the files that it sees, or the daemon that it trusts.
+ */
+__attribute__((constructor)) static void distrust_chosen_folder(void)
+{
+    if (getauxval(AT_SECURE))
+        unsetenv(FOLDER_VARIABLE);
+}
 
 static const char *skip_slashes(const char *path)
 {

@@ -7,6 +7,8 @@
  * before_fork() until the handler that follows, in both parent and child. The child therefore never
  * inherits a control verb that is half done.
  */
+#include "tenant/shim/process_hooks.h"
+
 #include <errno.h>
 #include <pthread.h>
 
@@ -86,11 +88,7 @@ static void before_thread_start(void)
     errno = saved_errno;
 }
 
-/*
- * The program registers its own fork handlers after this constructor. They therefore run before
- * before_fork(), and after the child has been given private pages.
- */
-__attribute__((constructor)) static void install_hooks(void)
+static void install(void)
 {
     static const struct map_observer handlers = {.before_fork = before_bare_fork,
                                                  .after_fork_in_parent = after_fork_in_parent,
@@ -99,4 +97,15 @@ __attribute__((constructor)) static void install_hooks(void)
 
     intercept_set_handlers(&handlers, move_back_for_hook);
     pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+}
+
+/*
+ * The program registers its own fork handlers after this constructor. They therefore run before
+ * before_fork(), and after the child has been given private pages.
+ */
+__attribute__((constructor)) void process_hooks_install(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, install);
 }

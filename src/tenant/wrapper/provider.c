@@ -31,7 +31,7 @@ static _Thread_local bool is_creating_qp;
 
 struct ibv_context *provider_open_device(struct ibv_device *device)
 {
-    return (soft_owns(device) ? soft_open_device : SYSTEM(ibv_open_device))(device);
+    return (soft_owns(device) ? soft_open_device : SYSTEM_OF(device, ibv_open_device))(device);
 }
 
 bool provider_needs_gate(struct ibv_context *verbs)
@@ -99,7 +99,7 @@ bool provider_qp_may_send(struct ibv_qp *qp)
     if (soft_owns(qp->context->device))
         return false;
     return qp->context->device->transport_type == IBV_TRANSPORT_IWARP ||
-           (SYSTEM(ibv_query_qp)(qp, &attributes, IBV_QP_STATE, &init) == 0 &&
+           (PROVIDER(qp->context, query_qp)(qp, &attributes, IBV_QP_STATE, &init) == 0 &&
             attributes.qp_state == IBV_QPS_RTS);
 }
 

@@ -20,7 +20,8 @@
 #include "tenant/fv0/queues/qp.h"
 
 /* The provider's version of a verb that libibverbs exports: soft_NAME or the system's ibv_NAME. */
-#define PROVIDER(context, name) (soft_owns((context)->device) ? soft_##name : SYSTEM(ibv_##name))
+#define PROVIDER(context, name) \
+    (soft_owns((context)->device) ? soft_##name : SYSTEM_OF((context)->device, ibv_##name))
 
 /* How fv0 and real devices differ, where the wrapper has to know. */
 struct provider_traits {

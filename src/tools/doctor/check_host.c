@@ -66,30 +66,15 @@ static void read_stamp(const char *path, const char *start, char stamp[REAL_TEXT
     fclose(file);
 }
 
-/* A provider loads only if the drop-in has the same version of rdma-core's private ABI. */
-static void check_providers(struct diagnosis *diagnosis, const char *drop_in, const char *system)
-{
-    char ours[REAL_TEXT_SIZE], theirs[REAL_TEXT_SIZE];
-
-    read_stamp(drop_in, "IBVERBS_PRIVATE_", ours);
-    read_stamp(system, "IBVERBS_PRIVATE_", theirs);
-    if (strcmp(ours, theirs) != 0)
-        diagnosis_add(diagnosis, SEVERITY_PROBLEM, "build fairverbs again on this system",
-                      "tenants see no real device: libibverbs has %s, and we were built for %s",
-                      theirs, ours);
-}
-
 static void check_library(struct diagnosis *diagnosis)
 {
-    char path[PATH_MAX], system[PATH_MAX], stamp[REAL_TEXT_SIZE];
+    char path[PATH_MAX], stamp[REAL_TEXT_SIZE];
     struct reason reason;
 
     diagnosis->topic = "library";
-    if (self_find(LIBRARY_PRELOAD, path, &reason) ||
-        self_find(LIBRARY_SYSTEM_ALIAS, system, &reason) ||
+    if (self_find(LIBRARY_PRELOAD, path, &reason) || self_find(LIBRARY_LIBC_HOOKS, path, &reason) ||
         self_find(LIBRARY_DROP_IN, path, &reason)) {
-        diagnosis_add(diagnosis, SEVERITY_PROBLEM,
-                      "install libibverbs1, and keep bin and lib/fairverbs together", "%s",
+        diagnosis_add(diagnosis, SEVERITY_PROBLEM, "keep bin and lib/fairverbs together", "%s",
                       reason.text);
         return;
     }
@@ -99,7 +84,6 @@ static void check_library(struct diagnosis *diagnosis)
     diagnosis_add(diagnosis, is_same ? SEVERITY_OK : SEVERITY_PROBLEM,
                   is_same ? NULL : SAME_RELEASE, "version %s, at %.200s",
                   *stamp ? stamp + strlen(LIBRARY_STAMP_START) : "unknown", path);
-    check_providers(diagnosis, path, system);
 }
 
 static bool has_real_port(const struct host_snapshot *snapshot)

@@ -94,20 +94,24 @@ static int add_to_list(const char *variable, const char *item, bool goes_first)
     return error;
 }
 
-/* Adds one of our libraries to LD_PRELOAD, and gives its path. */
-static int preload(const char *relative, char library[PATH_MAX], struct reason *reason)
+/* The loader would skip a missing library in silence, and the program would not be isolated. */
+static int preload(struct reason *reason)
 {
-    int error = self_find(relative, library, reason);
+    char library[PATH_MAX];
+    int error = self_find(LIBRARY_LIBC_HOOKS, library, reason);
 
-    if (error)
+    if (error || (error = self_find(LIBRARY_DROP_IN, library, reason)) ||
+        (error = self_find(LIBRARY_PRELOAD, library, reason)))
         return error;
     if (strpbrk(library, ":;"))
         return reason_set(reason, -EINVAL,
                           "the loader cannot take the ':' or ';' in %.250s; move fairverbs",
                           library);
+
     /* The loader splits LD_PRELOAD at spaces, so use the bare name and rely on LD_LIBRARY_PATH. */
-    if (add_to_list("LD_PRELOAD", strchr(library, ' ') ? strrchr(library, '/') + 1 : library,
-                    false))
+    bool has_space = strchr(library, ' ');
+    if (add_to_list("LD_PRELOAD", has_space ? LIBRARY_PRELOAD_NAME : library, false) ||
+        (has_space && add_to_list("LD_LIBRARY_PATH", dirname(library), true)))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;
 }
@@ -123,26 +127,18 @@ static int export_gate_variables(void)
     return 0;
 }
 
-/*
- * The drop-in goes into two variables. LD_LIBRARY_PATH covers programs that dlopen() libibverbs,
- * and LD_PRELOAD covers programs that have an RPATH.
- */
 int enrolment_export(const struct tenant_spec *spec, const struct terms *account,
                      struct reason *reason)
 {
-    char library[PATH_MAX];
-    int error = preload(LIBRARY_PRELOAD, library, reason);
+    int error = preload(reason);
 
-    if (!error)
-        error = preload(LIBRARY_DROP_IN, library, reason);
     if (error)
         return error;
     /*
      * ASan refuses to run unless it is loaded first. We do not replace malloc(), so skip that
      * check.
      */
-    if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) ||
-        add_to_list("LD_LIBRARY_PATH", dirname(library), true) || tenant_spec_export(spec) ||
+    if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) || tenant_spec_export(spec) ||
         (account->values[TERM_REQUIRE_GATE] && export_gate_variables()))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;

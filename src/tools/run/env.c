@@ -19,8 +19,6 @@
 #include "tools/run/commands.h"
 #include "tools/run/enrolment.h"
 
-#define CONTAINER_LIBRARIES "/opt/fairverbs/lib"
-
 enum format {
     FORMAT_SHELL,
     FORMAT_SLURM,
@@ -137,34 +135,33 @@ static json_t *describe_mount(const char *host_path, const char *container_path)
 
 /*
  * Prints a Container Device Interface file. The file mounts the socket's folder, because a
- * restarted daemon creates a new socket. It does not set LD_LIBRARY_PATH, which would replace the
- * image's value.
+ * restarted daemon creates a new socket. A variable would replace the image's own value,
+ * so the libraries are loaded by /etc/ld.so.preload.
  */
 static int print_cdi(const struct env *env, struct reason *reason)
 {
     const struct tenant_spec *spec = &env->spec;
-    char libraries[PATH_MAX];
+    char libraries[PATH_MAX], list[PATH_MAX];
     const char *name;
 
     if (!is_cdi_name(spec->name))
         return reason_set(reason, -EINVAL,
                           "--tenant names the CDI device, so give letters and digits, with any of "
                           "_-.: between them");
-    if (self_find(LIBRARY_FOLDER, libraries, reason))
+    if (self_find(LIBRARY_FOLDER, libraries, reason) ||
+        self_find(LIBRARY_CONTAINER_LIST, list, reason))
         return -ENOENT;
 
     json_t *variables = json_array();
-    json_t *edits = json_pack("{s:o, s:[o, o]}", "env", variables, "mounts",
-                              describe_mount(libraries, CONTAINER_LIBRARIES),
+    json_t *edits = json_pack("{s:o, s:[o, o, o]}", "env", variables, "mounts",
+                              describe_mount(libraries, LIBRARY_FOLDER_IN_CONTAINER),
+                              describe_mount(list, "/etc/ld.so.preload"),
                               describe_mount(getenv(FOLDER_VARIABLE), FOLDER_OF_SYSTEM));
     if (!edits)
         return reason_set(reason, -EINVAL, "a CDI file needs paths that are UTF-8");
+    unsetenv("LD_PRELOAD");
     unsetenv("LD_LIBRARY_PATH");
     setenv(FOLDER_VARIABLE, FOLDER_OF_SYSTEM, 1);
-    setenv("LD_PRELOAD",
-           CONTAINER_LIBRARIES "/" LIBRARY_PRELOAD_NAME ":" CONTAINER_LIBRARIES
-                               "/" LIBRARY_DROP_IN_NAME,
-           1);
     for (size_t i = 0; (name = variable_at(env, i)); i++) {
         if (getenv(name))
             json_array_append_new(variables, json_sprintf("%s=%s", name, getenv(name)));

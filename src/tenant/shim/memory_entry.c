@@ -1,0 +1,126 @@
+/*
+ * The exported verbs that allocate and register memory. On a real device each region is charged to
+ * the account's quotas exactly once. libibverbs builds some of these verbs on others, which it may
+ * or may not call through our symbols, so only its basic ones are called from here.
+ *
+ * Any thread may call these functions.
+ */
+#include "tenant/fv0/mr/dmabuf.h"
+#include "tenant/fv0/mr/register.h"
+#include "tenant/fv0/provider/buffer.h"
+#include "tenant/shim/dispatch.h"
+
+/* verbs.h wraps these functions in macros of the same names. */
+#undef ibv_reg_mr
+#undef ibv_reg_mr_iova
+
+static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                             unsigned access)
+{
+    if (is_soft(pd->context))
+        return UNLESS_FAULT(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
+    return CHARGED(
+        pd->context, QUOTA_MRS, length,
+        SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_mr_iova2, (pd, addr, length, iova, access)));
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
+{
+    return reg_mr(pd, addr, length, (uintptr_t)addr, access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                      int access)
+{
+    return reg_mr(pd, addr, length, iova, access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                       unsigned access)
+{
+    return reg_mr(pd, addr, length, iova, access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+                                        uint64_t iova, int fd, int access)
+{
+    if (is_soft(pd->context))
+        return UNLESS_FAULT(reg_mr, pd->context, NULL,
+                            soft_reg_dmabuf_mr(pd, offset, length, iova, fd, access));
+    return CHARGED(pd->context, QUOTA_MRS, length,
+                   SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_dmabuf_mr,
+                             (pd, offset, length, iova, fd, access)));
+}
+
+/* On a software device, each valid request is one of the older verbs. */
+static struct ibv_mr *reg_soft_mr_ex(struct ibv_pd *pd, const struct mr_request *request)
+{
+    uint64_t mask = request->mask;
+
+    if (mask & MR_REQUEST_DMAH || mask >= 2 * MR_REQUEST_BUF)
+        return NO_OBJECT;
+    if (mask == (MR_REQUEST_FD | MR_REQUEST_FD_OFFSET | MR_REQUEST_IOVA))
+        return ibv_reg_dmabuf_mr(pd, request->fd_offset, request->length, request->iova,
+                                 request->fd, request->access);
+    if ((mask & ~(MR_REQUEST_IOVA | MR_REQUEST_BUF)) != MR_REQUEST_ADDR ||
+        (mask & MR_REQUEST_BUF &&
+         !soft_buf_holds(request->buf, pd, request->addr, request->length)))
+        return null_with_errno(-EINVAL);
+    return reg_mr(pd, request->addr, request->length,
+                  mask & MR_REQUEST_IOVA ? request->iova : (uintptr_t)request->addr,
+                  request->access);
+}
+
+EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
+{
+    const struct mr_request *request = (const struct mr_request *)mr_init_attr;
+
+    if (is_soft(pd->context))
+        return reg_soft_mr_ex(pd, request);
+    return CHARGED(pd->context, QUOTA_MRS, request->length,
+                   SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_mr_ex, (pd, mr_init_attr)));
+}
+
+EXPORT struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr,
+                                     size_t length, int access)
+{
+    struct mr_request request = {
+        .length = length,
+        .access = access,
+        .mask = MR_REQUEST_BUF | MR_REQUEST_ADDR,
+        .addr = addr,
+        .buf = buf,
+    };
+
+    return ibv_reg_mr_ex(pd, (struct ibv_mr_init_attr *)&request);
+}
+
+EXPORT void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf)
+{
+    if (is_soft(pd->context))
+        return soft_alloc_buf(pd, size, buf);
+    return SYSTEM_OR(NO_OBJECT, pd->context, ibv_alloc_buf, (pd, size, buf));
+}
+
+/* A real device's handle is opaque, so it goes to the first libibverbs that has the verb. */
+EXPORT void ibv_free_buf(struct ibv_buf *buf)
+{
+    if (soft_owns_buf(buf))
+        soft_free_buf(buf);
+    else
+        SYSTEM(ibv_free_buf)(buf);
+}
+
+EXPORT int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf)
+{
+    return soft_owns_buf(buf) ? minus_one_with_errno(-ENODATA)
+                              : SYSTEM(ibv_export_buf_dmabuf_fd)(buf);
+}
+
+// clang-format off
+FALLIBLE_ACCOUNTED(int, rereg_mr, mr->context, IBV_REREG_MR_ERR_INPUT,
+     (struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length, int access),
+     (mr, flags, pd, addr, length, access))
+DESTROY(dereg_mr, mr, QUOTA_MRS, mr->length, soft_dereg_mr,
+        SYSTEM_OF(mr->context->device, ibv_dereg_mr))
+// clang-format on
