@@ -58,6 +58,13 @@ struct device_traits {
 #undef X
 };
 
+/* What every software device reports, through verbs and through netlink. */
+#define DEVICE_CAPABILITIES                                                                 \
+    (IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | \
+     IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+#define PHYSICAL_LINK_DISABLED 3
+#define PHYSICAL_LINK_UP 5
+
 /* The device's MTU as an enum ibv_mtu. */
 static inline int device_mtu_code(const struct device_traits *traits)
 {

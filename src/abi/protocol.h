@@ -16,6 +16,7 @@
 #include "abi/counters.h"
 #include "abi/device_traits.h"
 #include "abi/fault.h"
+#include "abi/inventory.h"
 #include "abi/limits.h"
 #include "abi/memory_path.h"
 #include "abi/network.h"
@@ -94,6 +95,11 @@ enum request_type {
     /* network. Passes a document, unless the action only shows. The reply passes a document. */
     REQUEST_NETWORK,
     REQUEST_LIST_RULES, /* Only for an operator. The reply passes a document. */
+    /*
+     * handle: a device's index; inventory. Reply: inventory. Unless `number` is zero, one message
+     * with that many of struct inventory_row follows.
+     */
+    REQUEST_LIST_OBJECTS,
     REQUEST_READ_TERMS, /* Reply: terms, those of the caller's account. */
 
     /*
@@ -289,6 +295,7 @@ struct request {
         struct qos_request qos;
         struct quota_charge_request hold;
         struct network_request network;
+        struct inventory_request inventory;
         char endpoint[LIMIT_NAME_SIZE];
         /* Empty: report the highest usage of each quota on any device. */
         char device[LIMIT_NAME_SIZE];
@@ -396,6 +403,7 @@ struct reply {
         struct reason reason; /* Only with an error. Empty if the errno is explanation enough. */
         struct device_description device;
         struct status_header status;
+        struct inventory_reply inventory;
         struct ibv_qp_attr qp;
         struct qos qos;
         struct terms terms;

@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/pidfd.h>
@@ -29,9 +30,9 @@
  * Returns the depth of the process's PID namespace, which is the number of pids in its NSpid line,
  * and closes the pidfd. Unlike /proc/PID/status, a pidfd's fdinfo is readable where /proc hides
  * other users' processes. Returns 0 if the process has exited, or a negative errno: -ENOSYS before
- * Linux 5.5.
+ * Linux 5.5. Stores the line's last pid in `inner_pid`, unless that pointer is NULL.
  */
-static int read_depth_and_close(int pidfd)
+static int read_depth_and_close(int pidfd, pid_t *inner_pid)
 {
     char path[48], line[512];
     int depth = -ENOSYS;
@@ -47,8 +48,10 @@ static int read_depth_and_close(int pidfd)
         if (strncmp(line, "NSpid:", strlen("NSpid:")) != 0)
             continue;
         depth = 0;
-        for (const char *tab = line; (tab = strchr(tab + 1, '\t')) && tab[1] != '-';)
-            depth++;
+        for (const char *tab = line; (tab = strchr(tab + 1, '\t')) && tab[1] != '-'; depth++) {
+            if (inner_pid)
+                *inner_pid = (pid_t)strtol(tab, NULL, 10);
+        }
     }
     if (file)
         fclose(file);
@@ -67,14 +70,22 @@ static int open_peer(int socket, pid_t pid)
     return errno == ENOPROTOOPT ? pidfd_open(pid, 0) : -1;
 }
 
+pid_t container_inner_pid(pid_t pid)
+{
+    pid_t inner_pid = 0;
+
+    read_depth_and_close(pidfd_open(pid, 0), &inner_pid);
+    return inner_pid;
+}
+
 int container_peer_namespace(int socket, pid_t pid)
 {
     /* Only the daemon's namespace and its descendants have pids that the daemon can see. */
     if (!pid)
         return PEER_NAMESPACE_OTHER;
 
-    int own_depth = read_depth_and_close(pidfd_open(getpid(), 0));
-    int peer_depth = own_depth < 0 ? own_depth : read_depth_and_close(open_peer(socket, pid));
+    int own_depth = read_depth_and_close(pidfd_open(getpid(), 0), NULL);
+    int peer_depth = own_depth < 0 ? own_depth : read_depth_and_close(open_peer(socket, pid), NULL);
     if (is_shortage(peer_depth))
         return peer_depth;
     if (peer_depth < 0)

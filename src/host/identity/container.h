@@ -31,6 +31,9 @@ struct container {
  */
 int container_peer_namespace(int socket, pid_t pid);
 
+/* The pid that a process has in its own namespace, or zero if that is unknown. */
+pid_t container_inner_pid(pid_t pid);
+
 /* Whether a descriptor from a client is a PID namespace. */
 bool container_is_namespace(int fd);
 

@@ -137,6 +137,9 @@ static void add_device(struct tree_writer *writer, const struct device_descripti
     add_file(writer, "node_type", "1: CA");
     add_file(writer, "node_desc", "fairverbs");
     add_file(writer, "fw_ver", FAIRVERBS_VERSION);
+    add_file(writer, "hca_type", "fairverbs");
+    add_file(writer, "hw_rev", "0"); /* As `hw_ver` of struct ibv_device_attr. */
+    add_file(writer, "board_id", "fairverbs");
     add_identifier(writer, "node_guid", &device->guid, sizeof(device->guid));
     add_identifier(writer, "sys_image_guid", &device->guid, sizeof(device->guid));
     enter_folder(writer, device_path, "device");

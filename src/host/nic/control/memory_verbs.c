@@ -50,6 +50,7 @@ int memory_verbs_unshare(const struct command *command)
 
 int memory_verbs_alloc_pd(const struct command *command)
 {
+    static _Atomic uint32_t last_number;
     struct context *context = command->context;
     int error = command_reserve_handle(command, &context->pds, "protection domains");
 
@@ -60,6 +61,7 @@ int memory_verbs_alloc_pd(const struct command *command)
     if (!pd)
         return -ENOMEM;
     pd->space = &context->memory;
+    pd->number = ++last_number;
     table_put(&context->pds, command->reply->handle, pd);
     return 0;
 }

@@ -14,7 +14,8 @@
 
 struct pd {
     struct memory_space *space;
-    uint32_t users; /* Regions, windows, QPs and SRQs. */
+    uint32_t number; /* Identifies the PD in listings. */
+    uint32_t users;  /* Regions, windows, QPs and SRQs. */
 };
 
 /*

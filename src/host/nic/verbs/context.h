@@ -45,6 +45,7 @@ struct context {
     struct list tenant_link;
     int wake_fd; /* The eventfd with which the tenant wakes a sleeping engine. */
     struct context_peer peer;
+    uint32_t number; /* Identifies the context in listings. A later context has a higher number. */
     struct memory_space memory;
     struct device_description vport_device;
 };

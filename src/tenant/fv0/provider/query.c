@@ -9,8 +9,6 @@
 #include "tenant/fv0/core/context.h"
 
 #define DEFAULT_PKEY 0xffff
-#define PHYSICAL_LINK_DISABLED 3
-#define PHYSICAL_LINK_UP 5
 #define SYSFS_GID_TYPE_ROCE_V2 1
 
 /* On-demand regions serve every operation that a transport has. */
@@ -44,9 +42,7 @@ int soft_query_device(struct ibv_context *verbs, struct ibv_device_attr *attribu
         .vendor_part_id = traits->part_id,
         .max_qp = traits->max_qp,
         .max_qp_wr = traits->max_qp_wr,
-        .device_cap_flags = IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID |
-                            IBV_DEVICE_RC_RNR_NAK_GEN | IBV_DEVICE_MEM_WINDOW |
-                            IBV_DEVICE_MEM_WINDOW_TYPE_2B,
+        .device_cap_flags = DEVICE_CAPABILITIES,
         .max_sge = traits->max_sge,
         .max_sge_rd = traits->max_sge,
         .max_cq = traits->max_cq,
