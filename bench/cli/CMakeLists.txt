@@ -1,6 +1,6 @@
 add_executable(fairverbs-bench
     bench.c bench_isolation.c bench_load.c bench_suite.c demo.c main.c output.c)
-target_link_libraries(fairverbs-bench PRIVATE matrix service_suites device_suites)
+target_link_libraries(fairverbs-bench PRIVATE matrix sharing_suite service_suites device_suites)
 
 # Only the scripts in bench run these programs, so they are not installed.
 add_executable(bench-report output.c script_report.c)

@@ -12,6 +12,7 @@ static int command_bench_end(int argc, char **argv)
 
 static const struct subcommand suites[] = {
     {"isolation", command_bench_isolation},
+    {"sharing", command_bench_sharing},
     {"load", command_bench_load},
     {"qp-scale", command_bench_qp_scale},
     {"device", command_bench_device},
@@ -27,6 +28,7 @@ static const struct command_spec command = {
     .operands = "SUITE [OPTION]...",
     .summary = "Runs a suite of benchmarks. 'fairverbs bench SUITE --help' describes one.\n\n"
                "  isolation  whether tenants of a device can hurt each other\n"
+               "  sharing    how bulk, rate and latency tenants share a port under the gate\n"
                "  load       any load that you describe, on any device\n"
                "  qp-scale   bandwidth as the number of QPs grows\n"
                "  device     the software device's speed, and each mode's isolation on it\n"

@@ -1,7 +1,8 @@
-/* `fairverbs bench device`, `rpc`, `rma` and `swap`: each runs a suite of cases with targets. */
+/* `fairverbs bench device`, `sharing`, `rpc`, `rma` and `swap`: suites of cases with targets. */
 #include "bench/cli/commands.h"
 #include "bench/cli/output.h"
 #include "bench/services/suites.h"
+#include "bench/sharing/cases.h"
 #include "bench/suites/device.h"
 #include "tools/common/columns.h"
 
@@ -44,6 +45,16 @@ static const struct command_spec device_command = {
     .summary = "Measures the software device with stock perftest, against UCX and against each\n"
                "tenant alone. It starts daemons of its own, and exits 1 if a target is missed.",
     .example = "fairverbs bench device --only write-bw,send-lat-bulk --repeat 5",
+    .options = option_specs,
+};
+
+static const struct command_spec sharing_command = {
+    .name = "fairverbs bench sharing",
+    .summary =
+        "Measures every pairing of bulk, message-rate and latency tenants on a slowed port:\n"
+        "alone, unprotected, under a static cap, and gated. It starts daemons of its own,\n"
+        "and exits 1 if a target is missed.",
+    .example = "fairverbs bench sharing --only '*-latency1-bulk*' --html sharing.html",
     .options = option_specs,
 };
 
@@ -109,6 +120,11 @@ static int run(const struct command_spec *command, const struct suite *suite, in
 int command_bench_device(int argc, char **argv)
 {
     return run(&device_command, device_suite(), argc, argv);
+}
+
+int command_bench_sharing(int argc, char **argv)
+{
+    return run(&sharing_command, sharing_suite(), argc, argv);
 }
 
 int command_bench_rpc(int argc, char **argv)

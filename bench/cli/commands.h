@@ -8,6 +8,7 @@ int command_demo(int argc, char **argv);
 
 /* The suites of `fairverbs bench`. */
 int command_bench_device(int argc, char **argv);
+int command_bench_sharing(int argc, char **argv);
 int command_bench_rpc(int argc, char **argv);
 int command_bench_rma(int argc, char **argv);
 int command_bench_swap(int argc, char **argv);

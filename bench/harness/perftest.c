@@ -82,15 +82,6 @@ int perftest_start(struct perftest *run, const struct testbed *testbed,
     return pair_start(&run->pair, workload->program, port, commands);
 }
 
-struct tenant_counters perftest_counters(const struct perftest *run, const struct status *status)
-{
-    for (uint32_t i = 0; i < status->header.tenant_count; i++) {
-        if (strcmp(status->tenants[i].name, run->tenant) == 0)
-            return status->tenants[i].counters;
-    }
-    return (struct tenant_counters){0};
-}
-
 /* A failed calibration gives a clock of 0 MHz, which makes every figure 0, infinite or NaN. */
 static int finish(struct perftest *run, double *columns, size_t count)
 {

@@ -48,12 +48,6 @@ int perftest_start(struct perftest *run, const struct testbed *testbed,
                    const struct workload *workload);
 
 /*
- * The client's counters in `status`. They are zero before the client opens the device, and after it
- * exits.
- */
-struct tenant_counters perftest_counters(const struct perftest *run, const struct status *status);
-
-/*
  * Each waits for the run to end, and reads the client's report. perftest calibrates its cycle
  * counter against the kernel's clock, and prints nonsense if it is preempted during that. These
  * functions then return -EAGAIN, and the caller should repeat the run.

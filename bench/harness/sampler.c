@@ -16,7 +16,7 @@ int sampler_read(const struct counter_sampler *sampler, struct counter_reading *
     assert(sampler->count <= SAMPLER_MAX_RUNS);
     *reading = (struct counter_reading){.now_ns = status.header.now_ns};
     for (size_t i = 0; i < sampler->count; i++)
-        reading->runs[i] = perftest_counters(&sampler->runs[i], &status);
+        reading->runs[i] = testbed_find_counters(&status, sampler->runs[i].tenant);
     status_free(&status);
     return 0;
 }

@@ -24,6 +24,10 @@ static const struct {
     [QUANTITY_P99_ALONE] = {UNIT_NANOSECONDS, "alone"},
     [QUANTITY_RIVAL_BANDWIDTH] = {UNIT_BITS_PER_S, "the other"},
     [QUANTITY_RIVAL_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, "the other"},
+    [QUANTITY_RIVAL_MEDIAN] = {UNIT_NANOSECONDS, "the other"},
+    [QUANTITY_RIVAL_BANDWIDTH_ALONE] = {UNIT_BITS_PER_S, "alone"},
+    [QUANTITY_RIVAL_MESSAGE_RATE_ALONE] = {UNIT_MESSAGES_PER_S, "alone"},
+    [QUANTITY_RIVAL_MEDIAN_ALONE] = {UNIT_NANOSECONDS, "alone"},
     [QUANTITY_PEER_BANDWIDTH] = {UNIT_BITS_PER_S, NULL},
     [QUANTITY_PEER_MESSAGE_RATE] = {UNIT_MESSAGES_PER_S, NULL},
     [QUANTITY_PEER_MEDIAN] = {UNIT_NANOSECONDS, NULL},
@@ -174,6 +178,8 @@ int suite_run(const struct suite *suite, const struct suite_selection *selection
     int error = run_rounds(cases, count, repeats, report);
     interrupt_release();
     report_add_fact(report, "device", TESTBED_DEVICE " (software)");
+    if (suite->add_plots)
+        suite->add_plots(report);
     plot_add_margins(report);
     return error;
 }

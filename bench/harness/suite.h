@@ -7,7 +7,7 @@
 #include "bench/harness/scenario.h"
 #include "bench/report/report.h"
 
-#define SUITE_MAX_CASES 128
+#define SUITE_MAX_CASES 160
 #define CASE_MAX_ROWS 4
 
 struct row_spec {
@@ -28,6 +28,7 @@ struct bench_case {
 struct suite {
     const struct bench_case *cases;
     size_t count;
+    void (*add_plots)(struct report *report); /* Or NULL. */
 };
 
 /* Zeroed memory selects every case. */

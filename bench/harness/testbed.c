@@ -173,3 +173,12 @@ int testbed_read_status(struct testbed *testbed, struct status *status)
         log_line("%s", reason.text);
     return error;
 }
+
+struct tenant_counters testbed_find_counters(const struct status *status, const char *tenant)
+{
+    for (uint32_t i = 0; i < status->header.tenant_count; i++) {
+        if (strcmp(status->tenants[i].name, tenant) == 0)
+            return status->tenants[i].counters;
+    }
+    return (struct tenant_counters){0};
+}

@@ -40,3 +40,6 @@ int testbed_stop(struct testbed *testbed, int error);
 
 /* As client_read_status(). */
 int testbed_read_status(struct testbed *testbed, struct status *status);
+
+/* A tenant's counters. They are zero before the tenant opens the device, and after it exits. */
+struct tenant_counters testbed_find_counters(const struct status *status, const char *tenant);

@@ -10,8 +10,6 @@
 
 /* Some cases register gigabytes first. */
 #define START_TIMEOUT_NS (300 * SECOND)
-/* The duration makes every load end by itself, even if its stdin is never closed. */
-#define CONTROLLED "--controlled --duration 7200s"
 
 static const char *const side_names[SIDE_COUNT] = {"victim", "attacker"};
 
@@ -152,12 +150,26 @@ static int await_ready(struct child *child)
     return error;
 }
 
+static int start_child(struct child *child, const char *name, const struct command_line *command)
+{
+    int error = child_start_with_socket(child, name, command);
+
+    return error ? error : await_ready(child);
+}
+
+int load_process_start_command(struct load_process *process, const char *name,
+                               const struct command_line *command)
+{
+    return start_child(&process->ends[END_CLIENT], name, command);
+}
+
 static int start_end(struct load_process *process, const struct deployment *deployment,
                      enum matrix_side side, const struct test_case *test_case, enum load_end end)
 {
     struct command_line command = {0};
     char name[sizeof(process->ends->name)];
-    int error = load_process_command(deployment, side, test_case, end, CONTROLLED, &command);
+    int error =
+        load_process_command(deployment, side, test_case, end, LOAD_PROCESS_CONTROLLED, &command);
 
     if (error)
         return error;
@@ -174,8 +186,7 @@ static int start_end(struct load_process *process, const struct deployment *depl
         command_print_quoted(stderr, command.words);
         fputc('\n', stderr);
     }
-    error = child_start_with_socket(&process->ends[end], name, &command);
-    return error ? error : await_ready(&process->ends[end]);
+    return start_child(&process->ends[end], name, &command);
 }
 
 /* A server prints "ready" twice: when it listens, and when its workers have connected. */

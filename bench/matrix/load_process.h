@@ -9,6 +9,9 @@
 #include "bench/load/snapshot.h"
 #include "bench/matrix/deployment.h"
 
+/* The duration makes every load end by itself, even if its stdin is never closed. */
+#define LOAD_PROCESS_CONTROLLED "--controlled --duration 7200s"
+
 enum load_end {
     END_CLIENT, /* Also the single process that has both ends. */
     END_SERVER,
@@ -41,6 +44,10 @@ int load_process_command(const struct deployment *deployment, enum matrix_side s
 /* Returns once the load is running. Call load_process_stop() even after an error. */
 int load_process_start(struct load_process *process, const struct deployment *deployment,
                        enum matrix_side side, const struct test_case *test_case);
+
+/* The same, for a command that runs both ends with the options LOAD_PROCESS_CONTROLLED. */
+int load_process_start_command(struct load_process *process, const char *name,
+                               const struct command_line *command);
 
 /* Takes a snapshot of each end. An end that was not started reads as zeroes. */
 int load_process_read(struct load_process *process, struct snapshot snapshots[END_COUNT]);

@@ -14,6 +14,7 @@
 #define MAX_TICKS 7
 #define CELL_WIDTH 34
 #define LABEL_WIDTH 250
+#define BAR_HEIGHT 11
 #define MAX_LABELS 128
 
 #define SVG_START                                                                              \
@@ -24,6 +25,7 @@
 
 enum plot_kind {
     KIND_CURVES,
+    KIND_BARS,
     KIND_HEAT_MAP,
     KIND_MARGINS
 };
@@ -41,14 +43,20 @@ static json_t *add(struct report *report, enum plot_kind kind, const char *title
     return json_array_append_new(report->plots, plot) ? NULL : plot;
 }
 
-json_t *plot_add_curves(struct report *report, const char *title, struct axis x, struct axis y)
+static json_t *add_with_axes(struct report *report, enum plot_kind kind, const char *title,
+                             struct axis x, struct axis y)
 {
-    json_t *plot = add(report, KIND_CURVES, title);
+    json_t *plot = add(report, kind, title);
 
     json_object_set_new(
         plot, "axes",
         json_pack("[[s, i, i], [s, i, i]]", x.label, x.unit, x.scale, y.label, y.unit, y.scale));
     return json_object_get(plot, "curves");
+}
+
+json_t *plot_add_curves(struct report *report, const char *title, struct axis x, struct axis y)
+{
+    return add_with_axes(report, KIND_CURVES, title, x, y);
 }
 
 json_t *plot_add_curve(json_t *curves, const char *name)
@@ -64,6 +72,19 @@ void plot_add_point(json_t *curve, double x, double y)
 {
     if (isfinite(x) && isfinite(y))
         json_array_append_new(curve, json_pack("[f, f]", x, y));
+}
+
+json_t *plot_add_bars(struct report *report, const char *title, struct axis axis)
+{
+    return add_with_axes(report, KIND_BARS, title, axis, axis);
+}
+
+/* A bar is stored as a curve of one point, so that the axis's range is found in the same way. */
+void plot_add_bar(json_t *bars, const char *group, const char *series, double value)
+{
+    if (isfinite(value))
+        json_array_append_new(bars, json_pack("{s:s, s:s, s:[[f]]}", "group", group, "name", series,
+                                              "points", value));
 }
 
 json_t *plot_add_distributions(struct report *report, const char *title)
@@ -171,16 +192,20 @@ static void draw_text(FILE *to, double x, double y, const char *anchor, int degr
     fputs("</text>\n", to);
 }
 
-static void draw_grid(FILE *to, const struct axis_range *x, const struct axis_range *y)
+static void draw_x_axis(FILE *to, const struct axis_range *x, int bottom)
 {
     for (int i = 0; x->low + i * x->step < x->high + x->step / 2; i++) {
         double at = x->low + i * x->step;
 
-        fprintf(to, "<path d='M%.1f %dV%d' stroke='#e2e2e2'/>", to_pixels(x, at), TOP,
-                HEIGHT - BOTTOM);
-        draw_text(to, to_pixels(x, at), HEIGHT - BOTTOM + 16, "middle", 0,
-                  tick_text(&x->axis, at).text);
+        fprintf(to, "<path d='M%.1f %dV%d' stroke='#e2e2e2'/>", to_pixels(x, at), TOP, bottom);
+        draw_text(to, to_pixels(x, at), bottom + 16, "middle", 0, tick_text(&x->axis, at).text);
     }
+    draw_text(to, (x->from_px + x->to_px) / 2, bottom + 34, "middle", 0, x->axis.label);
+}
+
+static void draw_grid(FILE *to, const struct axis_range *x, const struct axis_range *y)
+{
+    draw_x_axis(to, x, HEIGHT - BOTTOM);
     for (int i = 0; y->low + i * y->step < y->high + y->step / 2; i++) {
         double at = y->low + i * y->step;
 
@@ -188,7 +213,6 @@ static void draw_grid(FILE *to, const struct axis_range *x, const struct axis_ra
                 WIDTH - RIGHT);
         draw_text(to, LEFT - 6, to_pixels(y, at) + 4, "end", 0, tick_text(&y->axis, at).text);
     }
-    draw_text(to, (x->from_px + x->to_px) / 2, HEIGHT - BOTTOM + 34, "middle", 0, x->axis.label);
     draw_text(to, 12, (y->from_px + y->to_px) / 2, "middle", -90, y->axis.label);
 }
 
@@ -269,6 +293,48 @@ static int index_of(struct axis_labels *names, const char *name)
     return names->count++;
 }
 
+static void draw_bar(FILE *to, int series, double x, double y, double width)
+{
+    fprintf(to, "<rect x='%.1f' y='%.1f' width='%.1f' height='%d' fill='%s'/>", x, y, width,
+            BAR_HEIGHT - 1, colours[series % ARRAY_SIZE(colours)]);
+}
+
+static void draw_bars(FILE *to, const json_t *plot)
+{
+    const json_t *bars = json_object_get(plot, "curves");
+    struct axis_range x = make_range(plot, 0);
+    struct axis_labels groups = {0}, series = {0};
+    const char *group, *name;
+    double value;
+
+    for (size_t i = 0; i < json_array_size(bars); i++) {
+        index_of(&groups, json_string_value(json_object_get(json_array_get(bars, i), "group")));
+        index_of(&series, json_string_value(json_object_get(json_array_get(bars, i), "name")));
+    }
+
+    int group_height = (series.count + 1) * BAR_HEIGHT, bottom = TOP + groups.count * group_height;
+    x.from_px = 2 * LEFT;
+    fprintf(to, SVG_START, WIDTH, bottom + BOTTOM + LINE_HEIGHT * series.count);
+    draw_x_axis(to, &x, bottom);
+    for (int i = 0; i < groups.count; i++)
+        draw_text(to, x.from_px - 6, TOP + (i + 0.5) * group_height, "end", 0, groups.all[i]);
+    for (int i = 0; i < series.count; i++) {
+        draw_bar(to, i, x.from_px, bottom + BOTTOM + i * LINE_HEIGHT, 24);
+        draw_text(to, x.from_px + 32, bottom + BOTTOM + i * LINE_HEIGHT + 9, "start", 0,
+                  series.all[i]);
+    }
+    for (size_t i = 0; json_unpack(json_array_get(bars, i), "{s:s, s:s, s:[[f]]}", "group", &group,
+                                   "name", &name, "points", &value) == 0;
+         i++) {
+        int place = index_of(&series, name);
+        double y = TOP + index_of(&groups, group) * group_height + place * BAR_HEIGHT;
+        double end = fmax(to_pixels(&x, scaled(x.axis.scale, value)), x.from_px + 2);
+
+        draw_bar(to, place, x.from_px, y, end - x.from_px);
+        draw_text(to, end + 4, y + 9, "start", 0, report_format_value(value, x.axis.unit).text);
+    }
+}
+
 static void draw_heat_map(FILE *to, const struct report *report)
 {
     const struct report_row *end = report->rows + report->row_count;
@@ -340,6 +406,8 @@ void plot_draw(FILE *to, const struct report *report, const json_t *plot)
 
     if (kind == KIND_CURVES)
         draw_curves(to, plot);
+    else if (kind == KIND_BARS)
+        draw_bars(to, plot);
     else if (kind == KIND_HEAT_MAP)
         draw_heat_map(to, report);
     else

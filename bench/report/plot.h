@@ -29,6 +29,13 @@ json_t *plot_add_curves(struct report *report, const char *title, struct axis x,
 json_t *plot_add_curve(json_t *curves, const char *name);
 void plot_add_point(json_t *curve, double x, double y);
 
+/*
+ * plot_add_bars() adds a chart of horizontal bars, and plot_add_bar() adds a bar to that chart. The
+ * bars of a group must be added one after another. The bars of a series share a colour.
+ */
+json_t *plot_add_bars(struct report *report, const char *title, struct axis axis);
+void plot_add_bar(json_t *bars, const char *group, const char *series, double value);
+
 /* The quantiles at which a latency distribution is drawn. */
 #define PLOT_QUANTILES                                        \
     {                                                         \

@@ -149,4 +149,4 @@ static const struct bench_case cases[] = {
     },
 };
 
-const struct suite rma_suite = {cases, ARRAY_SIZE(cases)};
+const struct suite rma_suite = {.cases = cases, .count = ARRAY_SIZE(cases)};

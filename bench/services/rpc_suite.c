@@ -160,4 +160,4 @@ static const struct bench_case cases[] = {
     },
 };
 
-const struct suite rpc_suite = {cases, ARRAY_SIZE(cases)};
+const struct suite rpc_suite = {.cases = cases, .count = ARRAY_SIZE(cases)};

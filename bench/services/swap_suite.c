@@ -374,4 +374,4 @@ static const struct bench_case cases[] = {
     },
 };
 
-const struct suite swap_suite = {cases, ARRAY_SIZE(cases)};
+const struct suite swap_suite = {.cases = cases, .count = ARRAY_SIZE(cases)};
