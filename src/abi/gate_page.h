@@ -37,6 +37,13 @@ static inline void gid_filter_add(struct gid_filter *filter, const union ibv_gid
     filter->count++;
 }
 
+static inline void gid_filter_merge(struct gid_filter *filter, const struct gid_filter *more)
+{
+    for (size_t i = 0; i < GID_FILTER_WORDS; i++)
+        filter->words[i] |= more->words[i];
+    filter->count = max_u64(filter->count, more->count);
+}
+
 /* Whether the two sets may share a GID. Another process may be writing `theirs`. */
 static inline bool gid_filters_intersect(const struct gid_filter *ours,
                                          const volatile struct gid_filter *theirs)

@@ -1,6 +1,7 @@
 /* Creates and destroys the gate's objects, loads policies, and drives held work. See gate.h. */
 #include <stdlib.h>
 
+#include "tenant/gate/in_flight.h"
 #include "tenant/gate/reap.h"
 #include "tenant/gate/schedule.h"
 #include "tenant/gate/turns.h"
@@ -9,18 +10,12 @@
 #define EXTRA_FOR_CHUNKS 1920
 #define EXTRA_FOR_WAITS 6016
 
-int gate_init(struct gate *gate, const struct gate_ops *device)
+void gate_init(struct gate *gate, const struct gate_ops *device)
 {
     *gate = (struct gate){.device = device};
     list_init(&gate->ports);
     list_init(&gate->busy_cqs);
     list_init(&gate->refused);
-    return table_init(&gate->qps, GATE_HANDLES);
-}
-
-void gate_destroy(struct gate *gate)
-{
-    table_destroy(&gate->qps);
 }
 
 void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page *page,
@@ -42,13 +37,32 @@ uint32_t gate_device_depth(uint32_t depth, bool takes_waits)
                              takes_waits ? EXTRA_FOR_WAITS : EXTRA_FOR_CHUNKS);
 }
 
+static void add_to_gate(struct gate_qp *qp, struct gate *gate)
+{
+    struct gate_qp **bucket = bucket_of(gate, qp->setup.number);
+
+    qp->gate = gate;
+    qp->next_in_bucket = *bucket;
+    *bucket = qp;
+    gate->held += qp->posted - qp->issued;
+}
+
+static void remove_from_gate(struct gate_qp *qp)
+{
+    struct gate_qp **link = bucket_of(qp->gate, qp->setup.number);
+
+    while (*link != qp)
+        link = &(*link)->next_in_bucket;
+    *link = qp->next_in_bucket;
+    qp->gate->held -= qp->posted - qp->issued;
+}
+
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup)
 {
     const struct ibv_qp_cap *capacity = &setup->capacity;
 
     *qp = (struct gate_qp){
         .setup = *setup,
-        .gate = gate,
         .held_mask = round_up_power_of_two(capacity->max_send_wr) - 1,
         .held_stride = sizeof(struct held_request) + gate_body_size(capacity),
         .record_mask = round_up_power_of_two(setup->device_depth) - 1,
@@ -63,9 +77,7 @@ int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_set
     list_init(&qp->ready_link);
     list_init(&qp->timed_link);
     list_init(&qp->refused_link);
-    qp->next_in_bucket = *bucket_of(gate, setup->number);
-    *bucket_of(gate, setup->number) = qp;
-    table_put(&gate->qps, setup->handle, qp);
+    add_to_gate(qp, gate);
     return 0;
 }
 
@@ -109,15 +121,38 @@ void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns)
 
 void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns)
 {
-    struct gate_qp **link = bucket_of(qp->gate, qp->setup.number);
-
     gate_qp_reset(qp, now_ns);
-    while (*link != qp)
-        link = &(*link)->next_in_bucket;
-    *link = qp->next_in_bucket;
-    table_remove(&qp->gate->qps, qp->setup.handle);
+    remove_from_gate(qp);
     free(qp->held);
     free(qp->records);
+}
+
+void gate_qp_move(struct gate_qp *qp, struct gate *gate, struct gate_port *port)
+{
+    if (qp->port) {
+        /* The QP may be paused behind one of its old port's tickets. */
+        turns_release_all(qp->port);
+        schedule_remove(qp);
+        in_flight_move(qp, port);
+        report_of(qp->port)->held_requests -= qp->posted - qp->issued;
+        report_of(port)->held_requests += qp->posted - qp->issued;
+        gate_qp_set_port(qp, port);
+        schedule_update(qp);
+    }
+    remove_from_gate(qp);
+    add_to_gate(qp, gate);
+    if (list_is_linked(&qp->refused_link)) {
+        list_remove(&qp->refused_link);
+        list_append(&gate->refused, &qp->refused_link);
+    }
+}
+
+void gate_cq_move(struct gate_cq *cq, struct gate *gate)
+{
+    if (cq->entries && list_is_linked(&cq->busy_link)) {
+        list_remove(&cq->busy_link);
+        list_append(&gate->busy_cqs, &cq->busy_link);
+    }
 }
 
 bool gate_qp_holds_ah(const struct gate_qp *qp, const struct ibv_ah *ah)

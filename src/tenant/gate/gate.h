@@ -25,7 +25,7 @@
  * have some work in flight that is not timed, which makes its usual requests nearly free.
  *
  * The gate does I/O and reads the clock only through `gate_ops`. It takes no lock, so calls on one
- * gate must not overlap: the wrapper holds its context's spinlock. It allocates only when an object
+ * gate must not overlap: the wrapper holds a spinlock. It allocates only when an object
  * is created or resized.
  */
 #pragma once
@@ -35,11 +35,8 @@
 
 #include "abi/gate_page.h"
 #include "base/list.h"
-#include "base/table.h"
 #include "sched/bucket.h"
 
-/* A QP's handle is below this. */
-#define GATE_HANDLES (1 << 22)
 /* How many more entries than the program's CQ the hidden CQ must have. */
 #define GATE_CQ_EXTRA 6144
 /* The depth of the control QP and of its CQ. */
@@ -69,14 +66,15 @@ struct gate_ops {
      * gate's owner must then decrement `cq->pending_events` once it has.
      */
     bool (*raise_event)(struct gate_cq *cq);
-    /* Times the few requests whose latency is sampled, and a post that was given no time but needs
-     * one. If it is NULL, none is sampled, and every call must be given the time. */
+    /*
+     * Times the requests whose latency is sampled, and a post that was given no time but needs one.
+     * If this is NULL, no request is sampled, and every call must be given the time.
+     */
     uint64_t (*read_clock_ns)(void);
 };
 
 struct gate {
     const struct gate_ops *device;
-    struct table qps; /* By the device's handle. */
     struct list ports;
     struct list busy_cqs; /* CQs with timed requests in flight. */
     struct list refused;  /* QPs with requests that the device has refused. */
@@ -147,7 +145,7 @@ struct gate_cq {
 
 struct gate_qp_setup {
     struct ibv_qp *device;
-    uint32_t handle, number; /* Copied, because they are needed after `device` is destroyed. */
+    uint32_t number; /* Copied, because it is needed after `device` is destroyed. */
     struct gate_cq *cq;
     enum ibv_qp_type type;
     struct ibv_qp_cap capacity; /* As the program was told. */
@@ -190,15 +188,16 @@ struct gate_qp {
     struct stopwatch stopwatch;
 };
 
-/* The functions that create or resize an object return 0 or -ENOMEM. */
-int gate_init(struct gate *gate, const struct gate_ops *device);
-void gate_destroy(struct gate *gate);
+void gate_init(struct gate *gate, const struct gate_ops *device);
 
 /* `control` may be NULL. A port lasts as long as its gate. */
 void gate_port_init(struct gate_port *port, struct gate *gate, struct gate_page *page,
                     const struct gate_control *control);
 
-/* A zeroed gate_cq has depth zero. Resizing keeps the completions that are waiting. */
+/*
+ * A zeroed gate_cq has depth zero. Resizing keeps the completions that are waiting. Returns 0 or
+ * -ENOMEM.
+ */
 int gate_cq_resize(struct gate_cq *cq, uint32_t depth);
 void gate_cq_destroy(struct gate_cq *cq);
 
@@ -217,12 +216,21 @@ static inline uint64_t gate_body_size(const struct ibv_qp_cap *capacity)
 /* How deep the device's send queue should be, to leave room for chunks and WAITs. */
 uint32_t gate_device_depth(uint32_t depth, bool takes_waits);
 
+/* Returns 0 or -ENOMEM. */
 int gate_qp_init(struct gate_qp *qp, struct gate *gate, const struct gate_qp_setup *setup);
 void gate_qp_destroy(struct gate_qp *qp, uint64_t now_ns);
 
 /* Call after the device's QP has been reset. Drops its port, work and unpolled completions. */
 void gate_qp_reset(struct gate_qp *qp, uint64_t now_ns);
 void gate_qp_set_port(struct gate_qp *qp, struct gate_port *port);
+
+/*
+ * These hand a CQ and its QPs to another gate, with their held work and their work in flight. Move
+ * the CQ and all of its QPs before any other call on either gate. `port` is the new gate's
+ * counterpart of the QP's port, or NULL if the QP has none.
+ */
+void gate_qp_move(struct gate_qp *qp, struct gate *gate, struct gate_port *port);
+void gate_cq_move(struct gate_cq *cq, struct gate *gate);
 
 /* Nothing is posted to a suspended QP, so the device's QP may then be reset or destroyed. */
 void gate_qp_suspend(struct gate_qp *qp, bool is_suspended);

@@ -42,6 +42,22 @@ void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue)
     qp->setup.cq->timed_in_flight += sign * qp->timed_in_flight;
 }
 
+void in_flight_move(struct gate_qp *qp, struct gate_port *port)
+{
+    for (uint32_t index = qp->retired; index != qp->submitted;) {
+        const struct gate_record *record = record_at(qp, index);
+
+        report_of(qp->port)->directions[record->flags & RECORD_INBOUND].posted_cost -= record->cost;
+        report_of(port)->directions[record->flags & RECORD_INBOUND].posted_cost += record->cost;
+        index += record->span;
+    }
+    for (enum direction direction = 0; direction < DIRECTION_COUNT && !qp->is_overdue;
+         direction++) {
+        qp->port->run_queues[direction].in_flight_cost -= qp->timed_cost[direction];
+        port->run_queues[direction].in_flight_cost += qp->timed_cost[direction];
+    }
+}
+
 /*
  * Keeps the epoch's least delay for each class of cost. The governor detects queueing from those.
  */

@@ -18,3 +18,6 @@ void in_flight_retire(struct gate_qp *qp, uint32_t end, const struct gate_comple
 
 /* An overdue QP's work counts neither against a window nor against the hidden CQ's extra room. */
 void in_flight_set_overdue(struct gate_qp *qp, bool is_overdue);
+
+/* Counts the QP's work against `port` in place of the QP's own port. */
+void in_flight_move(struct gate_qp *qp, struct gate_port *port);

@@ -49,6 +49,15 @@ void schedule_update(struct gate_qp *qp)
     }
 }
 
+void schedule_remove(struct gate_qp *qp)
+{
+    report_of(qp->port)->busy_qps -= qp->is_busy;
+    qp->is_busy = false;
+    qp->port->timed_qps -= list_is_linked(&qp->timed_link);
+    list_remove(&qp->timed_link);
+    list_remove(&qp->ready_link);
+}
+
 void schedule_mark_overdue(struct gate_qp *qp)
 {
     if (qp->is_overdue || !qp->timed_in_flight)

@@ -8,6 +8,9 @@
  */
 void schedule_update(struct gate_qp *qp);
 
+/* Takes the QP out of its port's lists and counts, until the next schedule_update(). */
+void schedule_remove(struct gate_qp *qp);
+
 /* Stops counting the QP's work against the windows, because it is late or will never complete. */
 void schedule_mark_overdue(struct gate_qp *qp);
 

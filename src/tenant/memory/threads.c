@@ -35,6 +35,11 @@ void threads_leave(void)
     ended++;
 }
 
+void threads_rejoin(void)
+{
+    ended--;
+}
+
 void threads_begin_work(void)
 {
     pthread_rwlock_rdlock(&work_lock);

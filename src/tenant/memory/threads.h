@@ -21,6 +21,8 @@ int threads_start(pthread_t *thread, void *(*run)(void *argument), void *argumen
 /* A library thread calls these first and last. After the second it counts as the program's. */
 void threads_enter(void);
 void threads_leave(void);
+/* Undoes threads_leave(). */
+void threads_rejoin(void);
 
 /* A library thread may write to the heap only between these calls, or under process_lock(). */
 void threads_begin_work(void);

@@ -2,7 +2,7 @@
 
 #include "base/log.h"
 #include "params/marking.h"
-#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/thread_gate.h"
 
 static struct gated_context *real_context_of(const struct ibv_context *verbs)
 {
@@ -18,7 +18,7 @@ static int change_usage(const struct quota_charge *charge, int64_t count, int64_
     int64_t changes[QUOTA_COUNT] = {[QUOTA_REGISTERED_BYTES] = size_bytes};
 
     changes[charge->quota] += count;
-    return context ? daemon_link_charge(&context->ports[0], changes) : 0;
+    return context ? daemon_link_charge(&context->gates[0]->ports[0], changes) : 0;
 }
 
 /* An implicit on-demand region has the size of the address space, and pins nothing. */
@@ -63,7 +63,7 @@ static struct terms terms_of(const struct ibv_context *verbs)
 {
     struct gated_context *context = real_context_of(verbs);
 
-    return context ? daemon_link_read_terms(&context->ports[0]) : (struct terms){0};
+    return context ? daemon_link_read_terms(&context->gates[0]->ports[0]) : (struct terms){0};
 }
 
 static void lower_limits(const struct ibv_context *context, struct ibv_device_attr *device)

@@ -15,26 +15,28 @@ static void set_in_table(struct gated_cq *cq, uint32_t handle, bool is_present)
 {
     struct gated_context *context = cq->context;
 
-    spin_lock(&context->lock);
+    spin_lock(&context->cqs_lock);
     if (is_present)
         table_put(&context->cqs, handle, cq);
     else
         table_remove(&context->cqs, handle);
-    spin_unlock(&context->lock);
+    spin_unlock(&context->cqs_lock);
 }
 
 /* Records a new CQ, so that QPs which send to it can be gated. Returns false if memory is short. */
 static bool wrap(struct gated_context *context, struct ibv_cq *verbs,
                  const struct ibv_cq_init_attr_ex *extended)
 {
-    if (verbs->handle >= GATE_HANDLES)
+    if (verbs->handle >= GATED_HANDLES)
         return true;
 
     struct gated_cq *cq = calloc(1, sizeof(*cq));
     if (!cq)
         return false;
     cq->context = context;
+    cq->thread_gate = context->gates[0];
     cq->verbs = verbs;
+    list_init(&cq->senders);
     cq->shares_channel = verbs->channel && !context->provider.traits.flush_raises_event;
     if (extended) {
         cq->timestamp_flags = extended->wc_flags & TIMESTAMP_FLAGS;
@@ -114,12 +116,12 @@ static void destroy_hidden_objects(struct gated_cq *cq)
 
     if (hidden && table_get(&context->cqs, hidden->handle) == cq)
         set_in_table(cq, hidden->handle, false);
-    spin_lock(&context->lock);
+    gated_cq_lock(cq);
     struct gate_cq emptied = {.arming = cq->gate.arming};
     gate_cq_destroy(&cq->gate);
     cq->gate = emptied;
     cq->hidden_is_armed = false;
-    spin_unlock(&context->lock);
+    gated_cq_unlock(cq);
     if (cq->notify_qp)
         PROVIDER(context->provider.verbs, destroy_qp)(cq->notify_qp);
     cq->notify_qp = NULL;
@@ -141,28 +143,26 @@ static int create_hidden_objects(struct gated_cq *cq)
     struct ibv_cq *hidden = create_hidden(cq);
     if (!hidden)
         return -errno;
-    if (hidden->handle >= GATE_HANDLES) {
+    if (hidden->handle >= GATED_HANDLES) {
         PROVIDER(context->provider.verbs, destroy_cq)(hidden);
         return -ENOMEM;
     }
     set_in_table(cq, hidden->handle, true);
-    spin_lock(&context->lock);
+    gated_cq_lock(cq);
     cq->gate.device = hidden;
     int error = gate_cq_resize(&cq->gate, cq->verbs->cqe);
     if (cq->gate.arming != GATE_UNARMED)
         gated_cq_arm_hidden(cq);
-    spin_unlock(&context->lock);
+    gated_cq_unlock(cq);
     return error;
 }
 
-int gated_cq_add_sender(struct gated_cq *cq)
+int gated_cq_prepare_for_sender(struct gated_cq *cq)
 {
     int error = cq->gate.device ? 0 : create_hidden_objects(cq);
 
     if (error)
         destroy_hidden_objects(cq);
-    else
-        cq->senders++;
     return error;
 }
 
@@ -173,17 +173,17 @@ bool gated_cq_hand_over(struct ibv_cq *verbs)
     if (!cq)
         return true;
     pthread_mutex_lock(&cq->context->control);
-    cq->is_read_directly = !cq->senders;
+    cq->is_read_directly = list_is_empty(&cq->senders);
     pthread_mutex_unlock(&cq->context->control);
     return cq->is_read_directly;
 }
 
 static uint32_t count_waiting(struct gated_cq *cq)
 {
-    spin_lock(&cq->context->lock);
+    gated_cq_lock(cq);
     uint32_t count = cq->gate.tail - cq->gate.head +
                      provider_pending_completions(&cq->context->provider, cq->gate.device);
-    spin_unlock(&cq->context->lock);
+    gated_cq_unlock(cq);
     return count;
 }
 
@@ -197,7 +197,7 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth)
 
     verbs = cq->verbs;
     /* Completions that wait in the gate count as being in the CQ. */
-    gated_take_sends(context, cq, 0, NULL);
+    gated_take_sends(cq, 0, NULL);
     if (depth >= 0 && depth < verbs->cqe && (uint32_t)depth < count_waiting(cq))
         return positive_errno(-EINVAL);
 
@@ -205,9 +205,9 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth)
     if (!error && hidden_depth(cq, verbs->cqe) > cq->gate.device->cqe)
         error = PROVIDER(verbs->context, resize_cq)(cq->gate.device, hidden_depth(cq, verbs->cqe));
     if (!error) {
-        spin_lock(&context->lock);
+        gated_cq_lock(cq);
         error = -gate_cq_resize(&cq->gate, verbs->cqe);
-        spin_unlock(&context->lock);
+        gated_cq_unlock(cq);
     }
     return positive_errno(-error);
 }
@@ -223,7 +223,7 @@ int gated_destroy_cq(struct ibv_cq *verbs)
 
     uint32_t handle = verbs->handle;
     pthread_mutex_lock(&context->control);
-    bool is_in_use = cq->senders;
+    bool is_in_use = !list_is_empty(&cq->senders);
     if (!is_in_use)
         destroy_hidden_objects(cq);
     pthread_mutex_unlock(&context->control);

@@ -17,24 +17,35 @@
  * that CQ as an alias of the program's.
  *
  * Any thread may call the verbs. Hidden objects are created and destroyed under the context's
- * `control`, and the gate's state is changed under its `lock`.
+ * `control`, and the gate's state is changed under gated_cq_lock().
  */
 #pragma once
 
-#include "tenant/wrapper/context.h"
+#include "tenant/wrapper/thread_gate.h"
 
 /* How many completions are polled at a time. */
 #define GATED_POLL_BATCH 16
 /* After this many send completions in a row, a poll looks for receives first. */
 #define MAX_SEND_STREAK 64
 
+/* See placement.h. */
+struct cq_placement {
+    pthread_t
+        poster; /* This thread does not own the CQ's gate, and made the last `streak` posts. */
+    uint64_t streak;
+    uint32_t moves;
+    _Atomic pthread_t wanted_by; /* The CQ should move to this thread's gate. */
+};
+
 struct gated_cq {
     /* `gate.device` is the hidden CQ, which is created with the first gated QP that sends here. */
     struct gate_cq gate;
     struct gated_context *context;
+    struct thread_gate *_Atomic thread_gate; /* It changes under `control` and both gates' locks. */
+    struct cq_placement placement;
     struct list link;
     struct ibv_cq *verbs; /* The program's CQ. */
-    uint32_t senders;     /* Gated QPs that send here. Under `control`. */
+    struct list senders;  /* Gated QPs that send here. Under `control`. */
     /* Two hints, which any poller uses with no lock and in relaxed order. */
     _Atomic uint32_t send_streak;  /* Send completions returned since `verbs` was last polled. */
     _Atomic uint64_t awaited_cost; /* What was in flight at the last poll. */
@@ -73,6 +84,30 @@ static inline struct ibv_cq *gated_cq_resolve(struct ibv_cq *verbs)
     return cq ? cq->verbs : verbs;
 }
 
+/* The result may be out of date unless the CQ is locked, or the caller holds `control`. */
+static inline struct thread_gate *gated_cq_gate(const struct gated_cq *cq)
+{
+    return atomic_load_explicit(&cq->thread_gate, memory_order_acquire);
+}
+
+/* Locks the gate that serves the CQ and its QPs, and returns that gate. */
+static inline struct thread_gate *gated_cq_lock(const struct gated_cq *cq)
+{
+    for (;;) {
+        struct thread_gate *gate = gated_cq_gate(cq);
+
+        spin_lock(&gate->lock);
+        if (likely(gate == gated_cq_gate(cq)))
+            return gate;
+        spin_unlock(&gate->lock);
+    }
+}
+
+static inline void gated_cq_unlock(const struct gated_cq *cq)
+{
+    spin_unlock(&gated_cq_gate(cq)->lock);
+}
+
 static inline uint32_t gated_send_streak(const struct gated_cq *cq)
 {
     return atomic_load_explicit(&cq->send_streak, memory_order_relaxed);
@@ -90,10 +125,10 @@ int gated_resize_cq(struct ibv_cq *verbs, int depth);
 int gated_destroy_cq(struct ibv_cq *verbs);
 
 /*
- * Counts a sending QP, and creates the hidden objects for the first. Hold `context->control`.
+ * Creates the hidden objects that a sending QP needs, unless they exist. Hold `context->control`.
  * Returns 0 or a negative errno.
  */
-int gated_cq_add_sender(struct gated_cq *cq);
+int gated_cq_prepare_for_sender(struct gated_cq *cq);
 
 /*
  * Records that the program is about to read the CQ's memory. Returns false if that is too late,

@@ -47,9 +47,8 @@ static int connect_to_daemon(struct daemon_link *link, int page_fd, struct reaso
 }
 
 int daemon_link_open(struct daemon_link *link, const struct provider *provider, struct gate *gate,
-                     struct spinlock *gate_lock, uint8_t port_number)
+                     struct spinlock *gate_lock, uint8_t port_number, struct reason *reason)
 {
-    struct reason reason;
     void *page;
     int fd = shared_memory_allocate(page_size(), &page);
 
@@ -60,10 +59,8 @@ int daemon_link_open(struct daemon_link *link, const struct provider *provider, 
                                  .port_number = port_number,
                                  .isolation = ISOLATION_OFF,
                                  .lock = PTHREAD_MUTEX_INITIALIZER};
-    link->socket = connect_to_daemon(link, fd, &reason);
+    link->socket = connect_to_daemon(link, fd, reason);
     close(fd);
-    if (link->socket < 0)
-        log_line("%s is not isolated: %s", link->provider->verbs->device->name, reason.text);
     gate_port_init(&link->gate, gate, page, NULL);
     return 0;
 }

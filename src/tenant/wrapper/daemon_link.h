@@ -18,7 +18,7 @@
 struct daemon_link {
     struct gate_port gate;
     const struct provider *provider;
-    struct spinlock *gate_lock; /* The context's `lock`, which covers `gate`. */
+    struct spinlock *gate_lock; /* Covers `gate`. */
     uint8_t port_number;
     enum isolation isolation;
     _Atomic int socket;    /* Negative while there is no daemon. */
@@ -28,7 +28,7 @@ struct daemon_link {
     /* Covers calls on the socket, and `usage`. */
     pthread_mutex_t lock;
     struct quota_charge_request
-        usage; /* What a real context has charged. Only on its first port. */
+        usage; /* What a real context has charged. Only on its first link. */
 };
 
 /*
@@ -42,9 +42,12 @@ struct terms daemon_link_read_terms(struct daemon_link *link);
 
 /* For the rest, hold the context's `control`, or be the only thread that can reach the context. */
 
-/* Returns 0 or a negative errno. Having no daemon is no error: the gate then shapes nothing. */
+/*
+ * Returns 0 or a negative errno. Having no daemon is no error: `socket` is then a negative errno,
+ * and `reason` has the cause.
+ */
 int daemon_link_open(struct daemon_link *link, const struct provider *provider, struct gate *gate,
-                     struct spinlock *gate_lock, uint8_t port_number);
+                     struct spinlock *gate_lock, uint8_t port_number, struct reason *reason);
 void daemon_link_close(struct daemon_link *link);
 void daemon_link_after_fork(struct daemon_link *link);
 

@@ -21,18 +21,17 @@ static void discount_acknowledgement(struct ibv_cq *verbs, uint32_t *acknowledge
 /* Collects the CQ's send completions. If the program would find none, arms the hidden CQ again. */
 static bool has_send_completion(struct gated_cq *cq)
 {
-    struct gated_context *context = cq->context;
+    gated_take_sends(cq, 0, NULL);
 
-    gated_take_sends(context, cq, 0, NULL);
-
-    uint64_t now_ns = gated_lock(context);
+    struct thread_gate *gate = gated_cq_lock(cq);
+    uint64_t now_ns = thread_gate_begin_call(gate);
     if (cq->gate.device && cq->gate.head == cq->gate.tail) {
         gated_cq_arm_hidden(cq);
-        gate_reap(&context->gate, &cq->gate, now_ns);
+        gate_reap(&gate->gate, &cq->gate, now_ns);
     }
 
     bool has_any = cq->gate.head != cq->gate.tail;
-    gated_unlock(context);
+    thread_gate_end_call(gate);
     return has_any;
 }
 

@@ -100,11 +100,8 @@ struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct i
     return bring_to(provider_create_qp(context->pd, &init), IBV_QPS_ERR, &path);
 }
 
-/* After a failure the caller closes the context, which destroys whatever was created here. */
-int hidden_qp_create_control(struct gated_context *context)
+static int create_control(struct gated_context *context, struct gate_control *control)
 {
-    struct gate_control *control = &context->preemption;
-
     control->tickets = soft_create_cq(context->provider.verbs, GATE_TICKETS, NULL, NULL, 0);
     control->releases = soft_create_cq(context->provider.verbs, GATE_TICKETS, NULL, NULL, 0);
     if (!control->tickets || !control->releases)
@@ -119,4 +116,18 @@ int hidden_qp_create_control(struct gated_context *context)
     control->control =
         bring_to(soft_create_control_qp(context->pd, &init, true), IBV_QPS_RTS, &no_path);
     return control->control ? 0 : -errno;
+}
+
+/* Objects that are kept are destroyed with the provider's context. */
+int hidden_qp_create_control(struct gated_context *context, struct gate_control *control)
+{
+    int error = create_control(context, control);
+
+    if (error && control->releaser)
+        soft_destroy_qp(control->releaser);
+    if (error && control->releases)
+        soft_destroy_cq(control->releases);
+    if (error && control->tickets)
+        soft_destroy_cq(control->tickets);
+    return error;
 }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "tenant/gate/gate.h"
 #include "tenant/wrapper/context.h"
 
 /*
@@ -13,7 +14,7 @@
 struct ibv_qp *hidden_qp_create_notifier(struct gated_context *context, struct ibv_cq *cq);
 
 /*
- * Creates `context->preemption`. Only fv0 can preempt, so this calls its provider directly. Returns
+ * Fills in `control`. Only fv0 can preempt, so this calls its provider directly. Returns
  * 0 or a negative errno.
  */
-int hidden_qp_create_control(struct gated_context *context);
+int hidden_qp_create_control(struct gated_context *context, struct gate_control *control);

@@ -8,7 +8,6 @@
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/ah.h"
 #include "tenant/wrapper/gate_ops.h"
-#include "tenant/wrapper/hidden_qp.h"
 #include "tenant/wrapper/poll.h"
 #include "tenant/wrapper/progress_thread.h"
 #include "tenant/wrapper/qp.h"
@@ -39,50 +38,44 @@ static void patch(struct gated_context *context)
 static int create_resources(struct gated_context *context)
 {
     struct ibv_context *verbs = context->provider.verbs;
-    uint32_t port_count = min_u64(context->provider.port_count, GATED_MAX_PORTS);
-    int error = 0;
 
-    if (gate_init(&context->gate, &gated_gate_ops) || table_init(&context->cqs, GATE_HANDLES))
+    context->port_count = min_u64(context->provider.port_count, GATED_MAX_PORTS);
+    if (table_init(&context->qps, GATED_HANDLES) || table_init(&context->cqs, GATED_HANDLES))
         return -ENOMEM;
     context->pd = PROVIDER(verbs, alloc_pd)(verbs);
     context->channel = context->pd ? PROVIDER(verbs, create_comp_channel)(verbs) : NULL;
     if (!context->channel || fcntl(context->channel->fd, F_SETFL, O_NONBLOCK))
         return -errno;
-    for (; context->port_count < port_count; context->port_count++) {
-        error = daemon_link_open(&context->ports[context->port_count], &context->provider,
-                                 &context->gate, &context->lock, context->port_count + 1);
-        if (error)
-            return error;
-    }
-    if (!context->provider.traits.is_run_by_daemon && port_count &&
-        daemon_link_charge(&context->ports[0], (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
+
+    int error = thread_gate_add(context);
+    if (error)
+        return error;
+    if (!context->provider.traits.is_run_by_daemon && context->port_count &&
+        daemon_link_charge(&context->gates[0]->ports[0],
+                           (int64_t[QUOTA_COUNT]){[QUOTA_CONTEXTS] = 1}))
         return -EDQUOT;
-    if (context->provider.traits.can_preempt && context->ports[0].isolation == ISOLATION_PREEMPT) {
-        error = hidden_qp_create_control(context);
-        context->ports[0].gate.control = context->preemption;
-    }
-    return error ? error : progress_thread_start(context);
+    return progress_thread_start(context);
 }
 
 static void free_context(struct gated_context *context)
 {
-    for (uint32_t handle = 0; handle < context->gate.qps.limit; handle++) {
-        struct gate_qp *qp = table_get(&context->gate.qps, handle);
+    for (uint32_t handle = 0; handle < context->qps.limit; handle++) {
+        struct gated_qp *qp = table_get(&context->qps, handle);
 
         if (qp)
-            gated_qp_free(container_of(qp, struct gated_qp, gate));
+            gated_qp_free(qp);
     }
     gated_destroy_waiting_ahs(context);
     list_for_each (cq, &context->all_cqs, struct gated_cq, link)
         gated_cq_free(cq);
-    for (uint32_t i = 0; i < context->port_count; i++)
-        daemon_link_close(&context->ports[i]);
+    for (uint32_t i = 0; i < context->gate_count; i++)
+        thread_gate_free(context->gates[i]);
     if (context->channel)
         PROVIDER(context->provider.verbs, destroy_comp_channel)(context->channel);
     if (context->pd)
         PROVIDER(context->provider.verbs, dealloc_pd)(context->pd);
     table_destroy(&context->cqs);
-    gate_destroy(&context->gate);
+    table_destroy(&context->qps);
     free(context);
 }
 
@@ -107,6 +100,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
     if (!context)
         return -ENOMEM;
     *context = (struct gated_context){
+        .gate_ops = &gated_gate_ops,
         .progress.wake_fd = -1,
         .control = PTHREAD_MUTEX_INITIALIZER,
     };
@@ -184,11 +178,12 @@ struct ibv_pd *gated_alloc_pd(struct ibv_context *context)
 static void drain_qps(struct gated_context *context)
 {
     pthread_mutex_lock(&context->control);
-    for (uint32_t handle = 0; context->has_work && handle < context->gate.qps.limit; handle++) {
-        struct gate_qp *qp = table_get(&context->gate.qps, handle);
+    for (uint32_t handle = 0; thread_gates_have_work(context) && handle < context->qps.limit;
+         handle++) {
+        struct gated_qp *qp = table_get(&context->qps, handle);
 
         if (qp)
-            gated_qp_drain(container_of(qp, struct gated_qp, gate));
+            gated_qp_drain(qp);
     }
     pthread_mutex_unlock(&context->control);
 }
@@ -220,11 +215,14 @@ __attribute__((destructor)) static void drain_at_exit(void)
         struct gated_context *context = table_get(&gated_contexts, fd);
         uint64_t deadline_ns = clock_now_ns() + 10 * MILLISECOND;
 
-        if (!context || !context->has_work || pthread_mutex_trylock(&context->control))
+        if (!context || !thread_gates_have_work(context) ||
+            pthread_mutex_trylock(&context->control))
             continue;
         pthread_mutex_unlock(&context->control);
-        while (context->lock.held && clock_now_ns() < deadline_ns)
-            sched_yield();
+        for (uint32_t i = 0; i < context->gate_count; i++) {
+            while (context->gates[i]->lock.held && clock_now_ns() < deadline_ns)
+                sched_yield();
+        }
         if (clock_now_ns() < deadline_ns)
             drain_qps(context);
     }
@@ -238,14 +236,11 @@ void gated_after_fork(void)
 
         if (!context)
             continue;
-        /*
-         * A thread of the parent may have held either lock. Held requests are the parent's to send.
-         */
-        context->lock = (struct spinlock){0};
+        /* A thread of the parent may have held either lock. */
+        context->cqs_lock = (struct spinlock){0};
         context->control = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        context->has_work = false;
         progress_thread_close(&context->progress);
-        for (uint32_t i = 0; i < context->port_count; i++)
-            daemon_link_after_fork(&context->ports[i]);
+        for (uint32_t i = 0; i < context->gate_count; i++)
+            thread_gate_after_fork(context->gates[i]);
     }
 }

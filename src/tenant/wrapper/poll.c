@@ -6,47 +6,59 @@ bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status statu
     if (likely(status == IBV_WC_SUCCESS) || !cq->notify_qp_number ||
         qp_number != cq->notify_qp_number)
         return false;
-    spin_lock(&cq->context->lock);
+    gated_cq_lock(cq);
     cq->gate.pending_events -= cq->gate.pending_events > 0;
-    spin_unlock(&cq->context->lock);
+    gated_cq_unlock(cq);
     return true;
 }
 
-int gated_take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
-                     struct gate_completion *completions)
+/* A program that waits for a reply polls only its receive CQ, while its request may be held. */
+static void drive_own_gate(const struct gated_context *context)
 {
-    bool has_sends = cq && cq->gate.device;
-    int count = 0;
+    struct thread_gate *gate =
+        context->gate_count == 1 ? context->gates[0] : thread_gate_find(context, pthread_self());
 
-    if (!has_sends && !atomic_load_explicit(&context->has_work, memory_order_relaxed))
+    if (!gate || !atomic_load_explicit(&gate->has_work, memory_order_relaxed))
+        return;
+    spin_lock(&gate->lock);
+
+    uint64_t now_ns = thread_gate_begin_call(gate);
+    if (gate_has_work(&gate->gate))
+        gate_progress(&gate->gate, now_ns);
+    thread_gate_end_call(gate);
+}
+
+int gated_take_sends(struct gated_cq *cq, int max_count, struct gate_completion *completions)
+{
+    if (!cq->gate.device) {
+        drive_own_gate(cq->context);
         return 0;
-
-    uint64_t now_ns = gated_lock(context);
-    bool has_work = gate_has_work(&context->gate);
-    if (has_work)
-        gate_progress(&context->gate, now_ns);
-    if (has_sends) {
-        /* gate_progress() has already reaped the busy CQs. */
-        if (!has_work || !list_is_linked(&cq->gate.busy_link))
-            gate_reap(&context->gate, &cq->gate, now_ns);
-        count = gate_take(&cq->gate, max_count, completions);
-        atomic_store_explicit(&cq->awaited_cost, cq->gate.in_flight_cost, memory_order_relaxed);
-        if (count == 0 && cq->gate.has_failed)
-            count = -1;
     }
-    gated_unlock(context);
+
+    struct thread_gate *gate = gated_cq_lock(cq);
+    uint64_t now_ns = thread_gate_begin_call(gate);
+    bool has_work = gate_has_work(&gate->gate);
+    if (has_work)
+        gate_progress(&gate->gate, now_ns);
+    /* gate_progress() has already reaped the busy CQs. */
+    if (!has_work || !list_is_linked(&cq->gate.busy_link))
+        gate_reap(&gate->gate, &cq->gate, now_ns);
+
+    int count = gate_take(&cq->gate, max_count, completions);
+    atomic_store_explicit(&cq->awaited_cost, cq->gate.in_flight_cost, memory_order_relaxed);
+    if (count == 0 && cq->gate.has_failed)
+        count = -1;
+    thread_gate_end_call(gate);
     return count;
 }
 
-static int take_sends(struct gated_context *context, struct gated_cq *cq, int max_count,
-                      struct ibv_wc *completions)
+static int take_sends(struct gated_cq *cq, int max_count, struct ibv_wc *completions)
 {
     struct gate_completion taken[GATED_POLL_BATCH];
     int total = 0, count;
 
     do {
-        count =
-            gated_take_sends(context, cq, (int)min_u64(max_count - total, GATED_POLL_BATCH), taken);
+        count = gated_take_sends(cq, (int)min_u64(max_count - total, GATED_POLL_BATCH), taken);
         for (int i = 0; i < count; i++)
             completions[total++] = taken[i].wc;
     } while (count == GATED_POLL_BATCH && total < max_count);
@@ -73,7 +85,7 @@ static int poll_program_cq(struct gated_cq *cq, int max_count, struct ibv_wc *co
 static int poll_both(struct gated_cq *cq, int max_count, struct ibv_wc *completions)
 {
     bool sends_first = gated_send_streak(cq) < MAX_SEND_STREAK;
-    int count = sends_first ? take_sends(cq->context, cq, max_count, completions) : 0;
+    int count = sends_first ? take_sends(cq, max_count, completions) : 0;
     bool saw_notification;
 
     if (count < 0 || count == max_count) {
@@ -89,7 +101,7 @@ static int poll_both(struct gated_cq *cq, int max_count, struct ibv_wc *completi
             return count ? count : more;
         count += more;
         more = count < max_count && (saw_notification || !sends_first)
-                   ? take_sends(cq->context, cq, max_count - count, completions + count)
+                   ? take_sends(cq, max_count - count, completions + count)
                    : 0;
         count += more > 0 ? more : 0;
     } while (saw_notification && count == 0);
@@ -102,7 +114,7 @@ int gated_poll_cq(struct ibv_cq *verbs, int max_count, struct ibv_wc *completion
     struct gated_cq *cq = gated_cq_in(context, verbs);
 
     if (!cq || (!cq->gate.device && !cq->notify_qp_number) || max_count <= 0) {
-        gated_take_sends(context, NULL, 0, NULL);
+        drive_own_gate(context);
         return context->provider.ops.poll_cq(verbs, max_count, completions);
     }
 
@@ -132,11 +144,12 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     if (!cq || !verbs->channel)
         return context->provider.ops.req_notify_cq(verbs, solicited_only);
 
-    uint64_t now_ns = gated_lock(context);
+    struct thread_gate *gate = gated_cq_lock(cq);
+    uint64_t now_ns = thread_gate_begin_call(gate);
     bool has_sends = cq->gate.device;
     /* Reap first, because completions from before the arming must raise no event. */
     if (has_sends)
-        gate_reap(&context->gate, &cq->gate, now_ns);
+        gate_reap(&gate->gate, &cq->gate, now_ns);
 
     int error = context->provider.ops.req_notify_cq(verbs, solicited_only);
     /* A hidden CQ on the program's channel keeps the stronger arming by itself. */
@@ -144,10 +157,10 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
         cq->gate.arming = solicited_only ? GATE_ARMED_FOR_ERRORS : GATE_ARMED;
     if (!error && has_sends) {
         gated_cq_arm_hidden(cq);
-        gate_reap(&context->gate, &cq->gate, now_ns);
+        gate_reap(&gate->gate, &cq->gate, now_ns);
         if (context->provider.arming_fires_if_not_empty)
-            gate_notify_unpolled(&context->gate, &cq->gate);
+            gate_notify_unpolled(&gate->gate, &cq->gate);
     }
-    gated_unlock(context);
+    thread_gate_end_call(gate);
     return error;
 }

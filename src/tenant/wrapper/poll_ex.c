@@ -9,7 +9,7 @@ static struct gated_cq *gated_of(struct ibv_cq_ex *verbs)
 
 static int next_send(struct gated_cq *cq, struct ibv_cq_ex *verbs)
 {
-    int count = gated_take_sends(cq->context, cq, 1, &cq->current);
+    int count = gated_take_sends(cq, 1, &cq->current);
 
     cq->current_is_from_gate = count > 0;
     if (count <= 0)

@@ -7,6 +7,7 @@
 
 #include "tenant/common/process.h"
 #include "tenant/memory/threads.h"
+#include "tenant/wrapper/placement.h"
 #include "tenant/wrapper/poll.h"
 
 /*
@@ -22,33 +23,41 @@
 /* A new policy may release held requests, and the daemon sends no wake-up for it. */
 #define MAX_SLEEP_NS (10 * MILLISECOND)
 
-/* Indices into `watched`. One daemon socket for each port follows the first two. */
+/* Indices into `watched`. One daemon socket for each port of each gate follows the first two. */
 enum {
     WATCH_WAKE,
     WATCH_CHANNEL,
     WATCH_DAEMONS,
 };
 
-/* Private to the thread. */
-struct progress_state {
-    struct gated_context *context;
+#define MAX_LINKS (GATED_MAX_GATES * GATED_MAX_PORTS)
+
+/* What the thread knows of one gate. */
+struct gate_watch {
     bool program_drives; /* As of `sampled_ns`, when the program had made `calls_seen` calls. */
     uint32_t calls_seen;
     uint64_t sampled_ns;
     bool was_parked;
+    bool program_waits; /* A hidden CQ has had an event, and the program has armed its own CQ. */
     uint64_t check_interval_ns;
-    uint64_t retry_ns[GATED_MAX_PORTS]; /* When to look for a daemon again. */
-    struct pollfd watched[WATCH_DAEMONS + GATED_MAX_PORTS];
+    uint64_t due_ns;
+};
+
+/* Private to the thread. */
+struct progress_state {
+    struct gated_context *context;
+    struct gate_watch gates[GATED_MAX_GATES];
+    uint32_t link_count;
+    uint64_t retry_ns[MAX_LINKS]; /* When to look for a daemon again. */
+    struct pollfd watched[WATCH_DAEMONS + MAX_LINKS];
 };
 
 /*
  * Returns when to drive the gate again. The CQs are armed first, so that no completion is missed
  * between the poll and the sleep.
  */
-static uint64_t drive(struct gated_context *context, uint64_t now_ns)
+static uint64_t drive(struct gate *gate, uint64_t now_ns)
 {
-    struct gate *gate = &context->gate;
-
     list_for_each (cq, &gate->busy_cqs, struct gated_cq, gate.busy_link) {
         if (!cq->shares_channel)
             gated_cq_arm_hidden(cq);
@@ -63,31 +72,33 @@ static uint64_t drive(struct gated_context *context, uint64_t now_ns)
     return min_u64(deadline_ns, now_ns + MAX_SLEEP_NS);
 }
 
-/*
- * Handles one event of a hidden CQ. Returns whether the program has armed the corresponding CQ. The
- * hidden CQ cannot be destroyed until its event is acknowledged.
- */
-static bool take_event(struct gated_context *context)
+/* Handles one event of a hidden CQ, which cannot be destroyed until the event is acknowledged. */
+static void take_event(struct progress_state *state)
 {
+    struct gated_context *context = state->context;
     struct ibv_cq *hidden;
     void *unused;
 
     if (PROVIDER(context->provider.verbs, get_cq_event)(context->channel, &hidden, &unused))
-        return false;
-    spin_lock(&context->lock);
+        return;
 
     struct gated_cq *cq = gated_cq_in(context, hidden);
-    bool program_waits = cq && cq->gate.arming != GATE_UNARMED;
-    if (cq && cq->gate.device == hidden) {
-        cq->hidden_is_armed = false;
-        if (program_waits)
-            gated_cq_arm_hidden(cq);
-        gate_refresh(&context->gate);
-        gate_reap(&context->gate, &cq->gate, clock_now_ns());
+    if (cq) {
+        struct thread_gate *gate = gated_cq_lock(cq);
+        struct gate_watch *watch = &state->gates[gate->index];
+
+        watch->due_ns = 0;
+        watch->program_waits = cq->gate.arming != GATE_UNARMED;
+        if (cq->gate.device == hidden) {
+            cq->hidden_is_armed = false;
+            if (watch->program_waits)
+                gated_cq_arm_hidden(cq);
+            gate_refresh(&gate->gate);
+            gate_reap(&gate->gate, &cq->gate, clock_now_ns());
+        }
+        gated_cq_unlock(cq);
     }
-    spin_unlock(&context->lock);
     SYSTEM(ibv_ack_cq_events)(hidden, 1);
-    return program_waits;
 }
 
 /*
@@ -95,47 +106,83 @@ static bool take_event(struct gated_context *context)
  * sample spans at least MIN_CHECK_INTERVAL_NS. A program that has just unparked this thread counts
  * as calling.
  */
-static void sample_call_rate(struct progress_state *state, uint64_t now_ns)
+static void sample_call_rate(struct gate_watch *watch, const struct thread_gate *gate,
+                             uint64_t now_ns)
 {
-    const struct gated_context *context = state->context;
-    uint32_t calls = context->progress.calls - state->calls_seen;
-    uint64_t span_ns = now_ns - state->sampled_ns;
+    uint32_t calls = gate->calls - watch->calls_seen;
+    uint64_t span_ns = now_ns - watch->sampled_ns;
 
-    if (span_ns < MIN_CHECK_INTERVAL_NS && !state->was_parked)
+    if (span_ns < MIN_CHECK_INTERVAL_NS && !watch->was_parked)
         return;
-    state->program_drives = state->was_parked || calls * MAX_CALL_INTERVAL_NS >= span_ns ||
-                            provider_poller_is_waiting(&context->provider);
-    state->calls_seen += calls;
-    state->sampled_ns = now_ns;
+    watch->program_drives = watch->was_parked || calls * MAX_CALL_INTERVAL_NS >= span_ns ||
+                            provider_poller_is_waiting(&gate->context->provider);
+    watch->calls_seen += calls;
+    watch->sampled_ns = now_ns;
 }
 
 /* Drives the gate unless the program is doing so. Returns when to check again, or NEVER. */
-static uint64_t check_gate(struct progress_state *state, bool program_waits)
+static uint64_t check_gate(struct gate_watch *watch, struct thread_gate *gate)
 {
-    struct gated_context *context = state->context;
-    struct progress_thread *progress = &context->progress;
     uint64_t deadline_ns = NEVER;
 
-    spin_lock(&context->lock);
-    gate_refresh(&context->gate);
+    spin_lock(&gate->lock);
+    gate_refresh(&gate->gate);
 
     uint64_t now_ns = clock_now_ns();
-    sample_call_rate(state, now_ns);
+    sample_call_rate(watch, gate, now_ns);
 
-    bool program_drives = state->program_drives && !program_waits;
-    if (gate_has_work(&context->gate))
-        deadline_ns = program_drives ? now_ns + state->check_interval_ns : drive(context, now_ns);
-    state->check_interval_ns = program_drives
-                                   ? min_u64(2 * state->check_interval_ns, MAX_CHECK_INTERVAL_NS)
+    bool program_drives = watch->program_drives && !watch->program_waits;
+    watch->program_waits = false;
+    watch->check_interval_ns = max_u64(watch->check_interval_ns, MIN_CHECK_INTERVAL_NS);
+    if (gate_has_work(&gate->gate))
+        deadline_ns =
+            program_drives ? now_ns + watch->check_interval_ns : drive(&gate->gate, now_ns);
+    watch->check_interval_ns = program_drives
+                                   ? min_u64(2 * watch->check_interval_ns, MAX_CHECK_INTERVAL_NS)
                                    : MIN_CHECK_INTERVAL_NS;
     /* Do not park if requests were held recently: the next post would pay for a wake-up. */
-    if (deadline_ns == NEVER && progress->has_held)
-        deadline_ns = now_ns + state->check_interval_ns;
-    progress->has_held = false;
-    context->has_work = gate_has_work(&context->gate);
-    progress->is_parked = state->was_parked = deadline_ns == NEVER;
-    spin_unlock(&context->lock);
+    if (deadline_ns == NEVER && gate->has_held)
+        deadline_ns = now_ns + watch->check_interval_ns;
+    gate->has_held = false;
+    gate->has_work = gate_has_work(&gate->gate);
+    gate->is_parked = watch->was_parked = deadline_ns == NEVER;
+    spin_unlock(&gate->lock);
     return deadline_ns;
+}
+
+/* A wake-up does not say which gate has work, so every parked gate is checked after one. */
+static uint64_t check_gates(struct progress_state *state)
+{
+    const struct gated_context *context = state->context;
+    uint64_t now_ns = clock_now_ns(), deadline_ns = NEVER;
+
+    for (uint32_t i = 0; i < context->gate_count; i++) {
+        struct gate_watch *watch = &state->gates[i];
+
+        if (watch->due_ns <= now_ns || (watch->was_parked && state->watched[WATCH_WAKE].revents))
+            watch->due_ns = check_gate(watch, context->gates[i]);
+        deadline_ns = min_u64(deadline_ns, watch->due_ns);
+    }
+    return deadline_ns;
+}
+
+/*
+ * Work under `control` may wait for the daemon, and may call control verbs. It cannot be paused
+ * while pages are moved (memory/threads.h), so the thread counts as the program's meanwhile. Taking
+ * the process's lock waits for a move that has already begun.
+ */
+static void lock_control(struct gated_context *context)
+{
+    threads_leave();
+    process_lock();
+    process_unlock();
+    pthread_mutex_lock(&context->control);
+}
+
+static void unlock_control(struct gated_context *context)
+{
+    pthread_mutex_unlock(&context->control);
+    threads_rejoin();
 }
 
 static uint64_t check_daemon_links(struct progress_state *state)
@@ -143,15 +190,18 @@ static uint64_t check_daemon_links(struct progress_state *state)
     struct gated_context *context = state->context;
     uint64_t deadline_ns = NEVER;
 
-    for (uint32_t i = 0; i < context->port_count; i++) {
-        struct daemon_link *link = &context->ports[i];
+    state->link_count = context->gate_count * context->port_count;
+    for (uint32_t i = 0; i < state->link_count; i++) {
+        struct daemon_link *link =
+            &context->gates[i / context->port_count]->ports[i % context->port_count];
         struct pollfd *watched = &state->watched[WATCH_DAEMONS + i];
-        uint64_t now_ns = clock_now_ns();
 
-        if (watched->revents || (link->socket < 0 && now_ns >= state->retry_ns[i])) {
-            pthread_mutex_lock(&context->control);
-            state->retry_ns[i] = daemon_link_recover(link, now_ns);
-            pthread_mutex_unlock(&context->control);
+        if (watched->revents || (link->socket < 0 && clock_now_ns() >= state->retry_ns[i])) {
+            lock_control(context);
+            state->retry_ns[i] = daemon_link_recover(link, clock_now_ns());
+            unlock_control(context);
+            /* The gate's policy may have changed. */
+            state->gates[i / context->port_count].due_ns = 0;
         }
         /* With no events requested, a hang-up wakes the thread and a reply does not. */
         *watched = (struct pollfd){.fd = link->socket};
@@ -166,8 +216,8 @@ static void sleep_until(struct progress_state *state, uint64_t deadline_ns)
     struct timespec timeout = clock_timespec(deadline_ns - min_u64(deadline_ns, clock_now_ns()));
     eventfd_t count;
 
-    ppoll(state->watched, WATCH_DAEMONS + state->context->port_count,
-          deadline_ns == NEVER ? NULL : &timeout, NULL);
+    ppoll(state->watched, WATCH_DAEMONS + state->link_count, deadline_ns == NEVER ? NULL : &timeout,
+          NULL);
     if (state->watched[WATCH_WAKE].revents)
         eventfd_read(state->watched[WATCH_WAKE].fd, &count);
 }
@@ -177,7 +227,6 @@ static void *run(void *argument)
     struct gated_context *context = argument;
     struct progress_state state = {
         .context = context,
-        .check_interval_ns = MIN_CHECK_INTERVAL_NS,
         .watched = {[WATCH_WAKE] = {.fd = context->progress.wake_fd, .events = POLLIN},
                     [WATCH_CHANNEL] = {.fd = context->channel->fd, .events = POLLIN}},
     };
@@ -186,11 +235,18 @@ static void *run(void *argument)
     prctl(PR_SET_TIMERSLACK, 1);
     while (!context->progress.is_stopping) {
         struct pollfd *channel = &state.watched[WATCH_CHANNEL];
-        uint64_t deadline_ns = check_daemon_links(&state);
 
+        if (context->has_moves) {
+            lock_control(context);
+            placement_move_cqs(context);
+            unlock_control(context);
+        }
+
+        uint64_t deadline_ns = check_daemon_links(&state);
         threads_begin_work();
-        bool program_waits = (channel->revents & POLLIN) && take_event(context);
-        deadline_ns = min_u64(deadline_ns, check_gate(&state, program_waits));
+        if (channel->revents & POLLIN)
+            take_event(&state);
+        deadline_ns = min_u64(deadline_ns, check_gates(&state));
         threads_end_work();
         /* After a real device is removed, its channel reports an error for ever. */
         if (channel->revents & (POLLERR | POLLHUP))

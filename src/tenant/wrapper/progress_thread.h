@@ -1,10 +1,10 @@
 /*
  * The progress thread of a gated context. A window drains faster than a thread wakes, so the
- * program's own posts and polls normally drive the gate. The progress thread drives the gate when
+ * program's own posts and polls normally drive each gate. The progress thread drives a gate when
  * the program stops calling while requests are held. It also collects completions for a program
- * that waits for an event, and rejoins a restarted daemon.
+ * that waits for an event, moves CQs between gates, and rejoins a restarted daemon.
  *
- * It takes the context's `lock` to drive the gate, and `control` to rejoin.
+ * It takes a gate's `lock` to drive that gate, and the context's `control` to move and to rejoin.
  */
 #pragma once
 

@@ -8,6 +8,7 @@
 #include "tenant/common/wr_builder.h"
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/ah.h"
+#include "tenant/wrapper/placement.h"
 #include "tenant/wrapper/wr_ex.h"
 
 /* How long gated_qp_drain() waits. */
@@ -54,7 +55,7 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
     uint32_t depth = init->cap.max_send_wr;
     uint32_t deeper = context->provider.traits.pins_queues
                           ? depth + clamp_u64(depth, MIN_PINNED_EXTRA, MAX_PINNED_EXTRA)
-                          : gate_device_depth(depth, context->preemption.control);
+                          : gate_device_depth(depth, context->gates[0]->preemption.control);
     uint32_t tries[] = {min_u64(deeper, context->provider.max_qp_wr), depth};
 
     for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
@@ -69,7 +70,6 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
             continue;
         *setup = (struct gate_qp_setup){
             .device = verbs,
-            .handle = verbs->handle,
             .number = verbs->qp_num,
             .cq = &qp->cq->gate,
             .type = init->qp_type,
@@ -86,17 +86,18 @@ static int create_deeper(struct gated_qp *qp, const struct ibv_qp_init_attr_ex *
 
 static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, bool has_builders)
 {
-    struct gated_context *context = qp->context;
-
-    if (setup->handle >= GATE_HANDLES)
+    qp->handle = setup->device->handle;
+    if (qp->handle >= GATED_HANDLES)
         return -ENOMEM;
     if (has_builders && !(qp->builder = wr_builder_create(&setup->capacity)))
         return -ENOMEM;
-    spin_lock(&context->lock);
-    int error = gate_qp_init(&qp->gate, &context->gate, setup);
-    spin_unlock(&context->lock);
+
+    int error = gate_qp_init(&qp->gate, &gated_cq_lock(qp->cq)->gate, setup);
+    gated_cq_unlock(qp->cq);
     if (error)
         return error;
+    list_append(&qp->cq->senders, &qp->sender_link);
+    table_put(&qp->context->qps, qp->handle, qp);
     setup->device->send_cq = shown_send_cq(qp);
     if (has_builders)
         gated_wr_ex_install((struct ibv_qp_ex *)setup->device);
@@ -107,7 +108,7 @@ static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, b
 static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, struct qp_creator creator)
 {
     struct gate_qp_setup setup = {0};
-    int error = gated_cq_add_sender(qp->cq);
+    int error = gated_cq_prepare_for_sender(qp->cq);
 
     if (error)
         return error;
@@ -117,12 +118,9 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, struct 
         if (error)
             PROVIDER(qp->context->provider.verbs, destroy_qp)(setup.device);
     }
-    if (error) {
-        qp->cq->senders--;
-        return error;
-    }
-    init->cap = setup.capacity;
-    return 0;
+    if (!error)
+        init->cap = setup.capacity;
+    return error;
 }
 
 static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
@@ -208,42 +206,26 @@ struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_
                : gated_create_qp_by((struct qp_creator){create_extended, NULL}, verbs, init);
 }
 
-void gated_qp_check_rts(struct gated_qp *qp)
-{
-    if (!provider_qp_may_send(qp->gate.setup.device))
-        return;
-    spin_lock(&qp->context->lock);
-    if (atomic_exchange(&qp->awaits_rts, false))
-        qp->gate.is_ready = qp->gate.port && !qp->gate.has_failed;
-    spin_unlock(&qp->context->lock);
-}
-
 void gated_qp_drain(struct gated_qp *qp)
 {
-    struct gated_context *context = qp->context;
+    struct thread_gate *gate = gated_cq_lock(qp->cq);
 
-    gated_lock(context);
+    thread_gate_begin_call(gate);
 
     uint64_t now_ns = clock_now_ns(), deadline_ns = now_ns + DRAIN_NS;
     bool is_unfinished = gate_qp_flush(&qp->gate, now_ns);
 
     while (is_unfinished && now_ns < deadline_ns) {
-        gated_unlock(context);
+        thread_gate_end_call(gate);
         sched_yield();
-        gated_lock(context);
+        gate = gated_cq_lock(qp->cq);
+        thread_gate_begin_call(gate);
         now_ns = clock_now_ns();
-        gate_reap(&context->gate, &qp->cq->gate, now_ns);
+        gate_reap(&gate->gate, &qp->cq->gate, now_ns);
         gate_qp_flush(&qp->gate, now_ns);
         is_unfinished = qp->gate.is_busy && !qp->gate.is_overdue;
     }
-    gated_unlock(context);
-}
-
-/* Hold `context->control`. */
-static void report_qps(struct gated_context *context)
-{
-    for (uint32_t i = 0; i < context->port_count; i++)
-        daemon_link_report_qps(&context->ports[i]);
+    thread_gate_end_call(gate);
 }
 
 /*
@@ -253,23 +235,22 @@ static void report_qps(struct gated_context *context)
  */
 static void expose_hidden_cq(struct gated_qp *qp, bool is_exposed)
 {
-    spin_lock(&qp->context->lock);
+    gated_cq_lock(qp->cq);
     gate_qp_suspend(&qp->gate, is_exposed);
     qp->gate.setup.device->send_cq = is_exposed ? qp->cq->gate.device : shown_send_cq(qp);
-    spin_unlock(&qp->context->lock);
+    gated_cq_unlock(qp->cq);
 }
 
 /* Updates the gate after a successful ibv_modify_qp(). */
 static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *attributes, int mask)
 {
-    struct gated_context *context = qp->context;
     struct gate_qp *gate = &qp->gate;
     uint32_t port_index = attributes->port_num - 1U;
+    struct daemon_link *links = gated_cq_lock(qp->cq)->ports;
 
-    spin_lock(&context->lock);
     if ((mask & IBV_QP_PORT) && !gate->is_ready && !gate->is_busy)
-        gate_qp_set_port(gate, port_index < context->port_count ? &context->ports[port_index].gate
-                                                                : NULL);
+        gate_qp_set_port(gate,
+                         port_index < qp->context->port_count ? &links[port_index].gate : NULL);
     if ((mask & IBV_QP_AV) && attributes->ah_attr.is_global && gate->port)
         gid_filter_add(&gate->port->page->peers, &attributes->ah_attr.grh.dgid);
     if ((mask & IBV_QP_STATE) && attributes->qp_state == IBV_QPS_RESET)
@@ -279,7 +260,7 @@ static void track_modification(struct gated_qp *qp, const struct ibv_qp_attr *at
     if (mask & IBV_QP_STATE)
         qp->awaits_rts =
             attributes->qp_state == IBV_QPS_INIT || attributes->qp_state == IBV_QPS_RTR;
-    spin_unlock(&context->lock);
+    gated_cq_unlock(qp->cq);
 }
 
 /*
@@ -336,7 +317,7 @@ static int modify(struct ibv_qp *verbs, struct ibv_qp_attr *attributes, int mask
     if (!error)
         track_modification(qp, attributes, mask);
     expose_hidden_cq(qp, false);
-    report_qps(context);
+    thread_gate_report_qps(gated_cq_gate(qp->cq));
     pthread_mutex_unlock(&context->control);
     return error;
 }
@@ -377,12 +358,10 @@ static int destroy(struct gated_qp *qp)
         expose_hidden_cq(qp, false);
         return error;
     }
-    spin_lock(&context->lock);
-    gate_qp_destroy(&qp->gate, clock_now_ns());
-    spin_unlock(&context->lock);
-    qp->cq->senders--;
-    free(qp->builder);
-    free(qp);
+
+    struct thread_gate *gate = gated_cq_gate(qp->cq);
+    gated_qp_free(qp);
+    thread_gate_report_qps(gate);
     return 0;
 }
 
@@ -397,16 +376,45 @@ int gated_destroy_qp(struct ibv_qp *verbs)
     pthread_mutex_lock(&context->control);
     int error = destroy(qp);
     gated_destroy_waiting_ahs(context);
-    report_qps(context);
     pthread_mutex_unlock(&context->control);
     return error;
 }
 
 void gated_qp_free(struct gated_qp *qp)
 {
+    table_remove(&qp->context->qps, qp->handle);
+    list_remove(&qp->sender_link);
+    gated_cq_lock(qp->cq);
     gate_qp_destroy(&qp->gate, clock_now_ns());
+    gated_cq_unlock(qp->cq);
     free(qp->builder);
     free(qp);
+}
+
+static void check_rts(struct gated_qp *qp)
+{
+    if (!provider_qp_may_send(qp->gate.setup.device))
+        return;
+    gated_cq_lock(qp->cq);
+    if (atomic_exchange(&qp->awaits_rts, false))
+        qp->gate.is_ready = qp->gate.port && !qp->gate.has_failed;
+    gated_cq_unlock(qp->cq);
+}
+
+int gated_qp_post(struct gated_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
+                  uint32_t least_room)
+{
+    if (unlikely(atomic_load_explicit(&qp->awaits_rts, memory_order_relaxed)))
+        check_rts(qp);
+
+    struct thread_gate *gate = gated_cq_lock(qp->cq);
+    uint64_t now_ns = thread_gate_begin_call(gate);
+    int error =
+        gate_qp_room(&qp->gate) < least_room ? ENOMEM : gate_post(&qp->gate, wr, bad_wr, now_ns);
+
+    placement_note_post(qp->cq);
+    thread_gate_end_call(gate);
+    return error;
 }
 
 int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr)
@@ -414,15 +422,8 @@ int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_sen
     struct gated_context *context = gated_context_of(verbs->context);
     struct gated_qp *qp = gated_qp_in(context, verbs);
 
-    if (!qp)
-        return context->provider.ops.post_send(verbs, wr, bad_wr);
-    if (unlikely(atomic_load_explicit(&qp->awaits_rts, memory_order_relaxed)))
-        gated_qp_check_rts(qp);
-
-    uint64_t now_ns = gated_lock(context);
-    int error = gate_post(&qp->gate, wr, bad_wr, now_ns);
-    gated_unlock(context);
-    return positive_errno(-error);
+    return qp ? positive_errno(-gated_qp_post(qp, wr, bad_wr, 0))
+              : context->provider.ops.post_send(verbs, wr, bad_wr);
 }
 
 /* The provider's own ibv_bind_mw() would post directly, and overtake held requests. */

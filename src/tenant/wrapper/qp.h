@@ -5,7 +5,7 @@
  * is passed to the provider unchanged.
  *
  * Any thread may call these verbs. Creating, modifying and destroying take the context's `control`.
- * Posting takes only its `lock`.
+ * Posting takes only the lock of the CQ's gate.
  */
 #pragma once
 
@@ -15,6 +15,8 @@ struct gated_qp {
     struct gate_qp gate;
     struct gated_context *context;
     struct gated_cq *cq;
+    struct list sender_link;
+    uint32_t handle;            /* Copied, because it is needed after the QP is destroyed. */
     struct wr_builder *builder; /* For ibv_wr_*, or NULL. */
     /* The last state that the program has set is INIT or RTR, and the QP has not been seen to send.
      */
@@ -32,9 +34,9 @@ struct qp_creator {
 static inline struct gated_qp *gated_qp_in(struct gated_context *context,
                                            const struct ibv_qp *verbs)
 {
-    struct gate_qp *qp = context ? table_get(&context->gate.qps, verbs->handle) : NULL;
+    struct gated_qp *qp = context ? table_get(&context->qps, verbs->handle) : NULL;
 
-    return qp && qp->setup.device == verbs ? container_of(qp, struct gated_qp, gate) : NULL;
+    return qp && qp->gate.setup.device == verbs ? qp : NULL;
 }
 
 struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init);
@@ -49,8 +51,12 @@ int gated_destroy_qp(struct ibv_qp *verbs);
 int gated_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int gated_bind_mw(struct ibv_qp *verbs, struct ibv_mw *mw, struct ibv_mw_bind *bind);
 
-/* Call before a post on a QP that `awaits_rts`, with no lock of the context. */
-void gated_qp_check_rts(struct gated_qp *qp);
+/*
+ * Posts a list through the gate, as ibv_post_send() does. Posts nothing unless the send queue has
+ * room for `least_room` requests.
+ */
+int gated_qp_post(struct gated_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
+                  uint32_t least_room);
 
 /*
  * Posts all of the QP's held requests, and waits a bounded time for them to complete. Without the
@@ -58,5 +64,5 @@ void gated_qp_check_rts(struct gated_qp *qp);
  */
 void gated_qp_drain(struct gated_qp *qp);
 
-/* Frees the wrapper's part of a QP that remains when its context is closed. */
+/* Frees the wrapper's part of a QP. Hold `control`, unless the context is being closed. */
 void gated_qp_free(struct gated_qp *qp);

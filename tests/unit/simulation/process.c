@@ -101,7 +101,6 @@ static void open_qp(struct process *process, uint32_t handle)
     uint32_t depth = process->program->load.depth;
     struct gate_qp_setup setup = {
         .device = &qp->device,
-        .handle = handle,
         .number = handle,
         .cq = &process->gated_cq,
         .type = IBV_QPT_RC,
@@ -130,7 +129,7 @@ struct process *process_create(struct simulation *simulation, struct program *pr
     process->gated_cq.device = &process->cq.device;
     init_device_qp(process, &process->control);
     init_device_qp(process, &process->releaser);
-    assert_int_equal(gate_init(&process->gate, &device), 0);
+    gate_init(&process->gate, &device);
     assert_int_equal(gate_cq_resize(&process->gated_cq, load->qps * load->depth), 0);
 
     struct gate_control control = {&process->control.device, &process->tickets.device,
@@ -151,7 +150,6 @@ void process_destroy(struct process *process)
     }
     list_remove(&process->releaser.nic.link);
     gate_cq_destroy(&process->gated_cq);
-    gate_destroy(&process->gate);
     free(process->qps);
     free(process);
 }
