@@ -20,7 +20,7 @@
 #define LIMIT_QPS 65535
 #define LIMIT_SRQS 65536
 /* Completion channels. */
-#define LIMIT_CHANNELS 1024
+#define LIMIT_CHANNELS 65536
 /* Memory segments that are shared with the daemon. */
 #define LIMIT_SEGMENTS 4096
 

@@ -139,6 +139,21 @@ static void expect_fatal_event(struct ibv_context *context)
     } while (event.event_type != IBV_EVENT_DEVICE_FATAL);
 }
 
+/* New work still raises an event, and a wait that nothing could end fails. */
+static void expect_events_without_daemon(const struct endpoint *endpoint)
+{
+    struct ibv_cq *cq;
+    void *cq_context;
+
+    assert_int_equal(ibv_req_notify_cq(endpoint->cq, 0), 0);
+    post_receive(endpoint, 1, NO_SPAN);
+    await_event(endpoint);
+    expect_completion(endpoint, 1, IBV_WC_WR_FLUSH_ERR);
+    assert_int_equal(ibv_req_notify_cq(endpoint->cq, 0), 0);
+    assert_int_equal(ibv_get_cq_event(endpoint->channel, &cq, &cq_context), -1);
+    assert_int_equal(errno, EIO);
+}
+
 /* The SENDs find no receive, and the receives no SEND, so only the daemon's death ends them. */
 static void outlive_daemon(int socket, void *with_channel)
 {
@@ -174,6 +189,8 @@ static void outlive_daemon(int socket, void *with_channel)
     expect_fatal_event(pair.a.context);
     expect_fatal_event(pair.b.context);
     assert_null(ibv_alloc_pd(pair.a.context));
+    if (options.with_channel)
+        expect_events_without_daemon(&unused.b);
 }
 
 /* The child destroys its objects as it ends, and each of those calls must succeed. */

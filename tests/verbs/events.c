@@ -1,4 +1,5 @@
 /* Completion channels. */
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -288,6 +289,48 @@ static void event_of_a_destroyed_cq_is_never_delivered(void)
     expect_event(&lasting.b);
 }
 
+static void destroying_a_cq_keeps_the_events_of_the_others(void)
+{
+    struct pair lasting = pair_open(channel_options());
+    struct pair doomed = lasting;
+
+    doomed.b.cq = cq_new(&doomed.b, NULL);
+    doomed = pair_sibling(&doomed);
+    arm(doomed.b.cq, ANY_COMPLETION);
+    arm(lasting.b.cq, ANY_COMPLETION);
+    deliver(&lasting, IBV_WR_SEND, 0);
+    deliver(&doomed, IBV_WR_SEND, 0);
+    expect_no_completion(lasting.a.cq);
+    release(doomed.b.qp);
+    release(doomed.b.cq);
+    expect_event(&lasting.b);
+    expect_no_event(&lasting.b);
+}
+
+static int count_descriptors(void)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    int count = 0;
+
+    assert_non_null(folder);
+    while (readdir(folder))
+        count++;
+    closedir(folder);
+    return count;
+}
+
+static void channel_takes_one_descriptor(void)
+{
+    struct ibv_context *context = device_open();
+    int before = count_descriptors();
+    struct ibv_comp_channel *channel = ibv_create_comp_channel(context);
+
+    assert_non_null(channel);
+    assert_int_equal(count_descriptors(), before + 1);
+    assert_int_equal(ibv_destroy_comp_channel(channel), 0);
+    assert_int_equal(count_descriptors(), before);
+}
+
 #define PING_PONGS 1000
 
 /* The usual loop: poll, arm, poll again, and only then sleep. A lost wake-up hangs it. */
@@ -384,6 +427,8 @@ int main(int argc, char **argv)
         TEST(non_blocking_channel_is_readable_exactly_while_an_event_waits),
         TEST(cqs_on_one_channel_are_told_apart),
         TEST(event_of_a_destroyed_cq_is_never_delivered),
+        TEST(destroying_a_cq_keeps_the_events_of_the_others),
+        TEST(channel_takes_one_descriptor),
         TEST(processes_that_sleep_between_messages_miss_no_wake_up),
         TEST(thread_that_waits_for_an_event_blocks_no_other_verb),
     };

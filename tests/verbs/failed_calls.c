@@ -1,6 +1,7 @@
 /* A call that fails gives the kernel's error, and leaves its object and its outputs as they were.
  */
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 
 #include "fixture/traffic.h"
@@ -94,6 +95,61 @@ static void failed_qp_query_leaves_its_outputs(void)
     expect_untouched_output(&out, sizeof(out));
 }
 
+static void failed_waits_leave_their_outputs(void)
+{
+    struct options options = default_options();
+    struct {
+        struct ibv_cq *cq;
+        void *cq_context;
+        struct ibv_async_event event;
+    } out;
+
+    options.with_channel = true;
+
+    struct endpoint endpoint = endpoint_open(options);
+    memset(&out, UNTOUCHED, sizeof(out));
+    assert_return_code(fcntl(endpoint.channel->fd, F_SETFL, O_NONBLOCK), errno);
+    assert_return_code(fcntl(endpoint.context->async_fd, F_SETFL, O_NONBLOCK), errno);
+    assert_int_equal(ibv_get_cq_event(endpoint.channel, &out.cq, &out.cq_context), -1);
+    assert_int_equal(errno, EAGAIN);
+    assert_int_equal(ibv_get_async_event(endpoint.context, &out.event), -1);
+    assert_int_equal(errno, EAGAIN);
+    expect_untouched_output(&out, sizeof(out));
+}
+
+static void failed_port_queries_leave_their_outputs(void)
+{
+    struct ibv_context *context = device_open();
+    struct {
+        union ibv_gid gid;
+        struct ibv_gid_entry entry;
+        __be16 pkey;
+    } out;
+
+    memset(&out, UNTOUCHED, sizeof(out));
+    assert_int_not_equal(ibv_query_gid(context, PORT + 1, 0, &out.gid), 0);
+    assert_int_not_equal(ibv_query_gid_ex(context, PORT + 1, 0, &out.entry, 0), 0);
+    assert_true(ibv_query_gid_table(context, &out.entry, 1, 0) < 0);
+    assert_int_not_equal(ibv_query_pkey(context, PORT + 1, 0, &out.pkey), 0);
+    expect_untouched_output(&out, sizeof(out));
+}
+
+static void failed_creation_leaves_the_capacity_that_was_asked_for(void)
+{
+    struct endpoint endpoint = endpoint_open(default_options());
+    struct ibv_qp_init_attr init = qp_init_attributes(&endpoint);
+    struct ibv_srq_init_attr srq_init = {.attr = {.max_wr = 3}};
+
+    init.cap = (struct ibv_qp_cap){.max_send_wr = 3, .max_recv_wr = 3};
+
+    struct ibv_qp_cap asked = init.cap;
+    EXPECT_NO_ENTRY(endpoint.pd, error_of(ibv_create_qp(endpoint.pd, &init)));
+    assert_memory_equal(&init.cap, &asked, sizeof(asked));
+    EXPECT_NO_ENTRY(endpoint.pd, error_of(ibv_create_srq(endpoint.pd, &srq_init)));
+    assert_int_equal(srq_init.attr.max_wr, 3);
+    assert_int_equal(srq_init.attr.max_sge, 0);
+}
+
 int main(int argc, char **argv)
 {
     const struct test tests[] = {
@@ -101,6 +157,9 @@ int main(int argc, char **argv)
         TEST(object_with_a_wrong_handle_is_not_used),
         TEST(data_path_ignores_the_public_handles),
         TEST(failed_qp_query_leaves_its_outputs),
+        TEST(failed_waits_leave_their_outputs),
+        TEST(failed_port_queries_leave_their_outputs),
+        TEST(failed_creation_leaves_the_capacity_that_was_asked_for),
     };
 
     harness_init(argc, argv);

@@ -1,7 +1,6 @@
 #include "host/nic/control/context_verbs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 
 #include "host/nic/control/cq_verbs.h"
@@ -38,6 +37,7 @@ int context_verbs_execute(const struct command *command)
         [REQUEST_ATTACH_MR] = memory_verbs_attach_mr,
         [REQUEST_DEREGISTER_MR] = memory_verbs_deregister_mr,
         [REQUEST_CREATE_CHANNEL] = cq_verbs_create_channel,
+        [REQUEST_BORROW_CHANNEL] = cq_verbs_lend_channel,
         [REQUEST_DESTROY_CHANNEL] = cq_verbs_destroy_channel,
         [REQUEST_CREATE_CQ] = cq_verbs_create,
         [REQUEST_DESTROY_CQ] = cq_verbs_destroy,
@@ -79,16 +79,6 @@ static void free_context(struct context *context)
     free(context);
 }
 
-static int pass_copy(int fd, struct descriptors *sent)
-{
-    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-
-    if (copy < 0)
-        return -errno;
-    sent->fds[sent->count++] = copy;
-    return 0;
-}
-
 /* Adds to the reply's descriptors in the order of enum open_fd. */
 static int acquire_resources(struct context *context, const struct command *command)
 {
@@ -114,13 +104,15 @@ static int acquire_resources(struct context *context, const struct command *comm
     if (context->wake_fd < 0)
         return context->wake_fd;
 
-    error = pass_copy(context->engine->page_fd, command->sent);
+    error = command_pass_copy(command, context->engine->page_fd);
     if (!error)
-        error = pass_copy(context->wake_fd, command->sent);
+        error = command_pass_copy(command, context->wake_fd);
     if (!error)
         error = memory_space_open(&context->memory, context->page, command->sent);
     if (!error)
         error = event_queue_open(&context->async_events, context->engine, command->sent);
+    if (!error)
+        error = command_pass_copy(command, context->async_events.fd);
     return error;
 }
 

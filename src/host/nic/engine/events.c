@@ -1,7 +1,6 @@
 #include "host/nic/engine/events.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -52,9 +51,8 @@ int event_queue_open(struct event_queue *queue, struct engine *engine,
         return -errno;
     shutdown(ends[1], SHUT_RD);
     for_tenant->fds[for_tenant->count++] = ends[0];
-    for_tenant->fds[for_tenant->count++] = ends[1];
-    queue->fd = fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
-    return queue->fd < 0 ? -errno : 0;
+    queue->fd = ends[1];
+    return 0;
 }
 
 void event_queue_close(struct event_queue *queue)

@@ -29,9 +29,7 @@ struct event_source {
     uint32_t pending_types; /* A bit for each event type that has not been sent yet. */
 };
 
-/*
- * Adds the socket's reading end and a writing end to `for_tenant`. Returns 0 or a negative errno.
- */
+/* Adds the socket's reading end to `for_tenant`. Returns 0 or a negative errno. */
 int event_queue_open(struct event_queue *queue, struct engine *engine,
                      struct descriptors *for_tenant);
 

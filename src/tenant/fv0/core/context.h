@@ -20,8 +20,8 @@
 #include "tenant/memory/ranges.h"
 
 /*
- * A socket that carries events. The library keeps a writing end too, so that it can raise events
- * after the daemon has died.
+ * The socket of asynchronous events. The library keeps a writing end too, so that it can report the
+ * daemon's death. In the child of a fork, `write_fd` is -1.
  */
 struct event_socket {
     int read_fd, write_fd;

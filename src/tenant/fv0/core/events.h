@@ -10,9 +10,12 @@
 
 #include "tenant/fv0/core/context.h"
 
+/*
+ * As in the kernel, a channel costs the program one descriptor, the socket's reading end. The
+ * socket therefore hangs up when the daemon dies, as a kernel's channel does when its device goes.
+ */
 struct soft_channel {
     struct ibv_comp_channel verbs;
-    struct event_socket events;
     uint32_t handle;
 };
 
@@ -26,9 +29,9 @@ int soft_destroy_comp_channel(struct ibv_comp_channel *verbs);
 
 /*
  * Reads one event. It blocks unless the program has made the descriptor non-blocking, and a signal
- * interrupts it. Returns 0 or a negative errno.
+ * interrupts it. Returns 0 or a negative errno, which is -EPIPE if the daemon has gone.
  */
-int events_receive(const struct event_socket *socket, struct event_message *message);
+int events_receive(const struct soft_context *context, int fd, struct event_message *message);
 
 bool events_is_port_event(uint32_t type);
 
@@ -39,7 +42,7 @@ bool events_is_port_event(uint32_t type);
 struct table *events_object_table(struct soft_context *context, uint32_t type);
 
 /* Raises an event as the engine would. If the socket is full, the event is dropped. */
-void events_send(const struct event_socket *socket, uint32_t type, uint32_t handle);
+void events_send(int write_fd, uint32_t type, uint32_t handle);
 
 /*
  * For a CQ, QP or SRQ that the daemon has destroyed: removes it from `table`, and drops its unread

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "tenant/common/process.h"
 #include "tenant/fv0/mr/map_thread.h"
 #include "tenant/fv0/mr/staging.h"
 #include "tenant/fv0/queues/affinity.h"
@@ -64,8 +65,11 @@ static void *run(void *argument)
     threads_enter();
     while (sleep_until_needed(context) && !context->thread.is_stopping)
         work_while_needed(context);
-    if (!context->thread.is_stopping)
+    if (!context->thread.is_stopping) {
+        process_lock();
         flush_fail_device(context);
+        process_unlock();
+    }
     threads_leave();
     return NULL;
 }

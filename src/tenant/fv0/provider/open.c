@@ -47,12 +47,6 @@ static void close_own_fds(struct soft_context *context)
     close_fd(&context->wake_engine_fd);
     close_fd(&context->thread.wake_fd);
     close_fd(&context->async_events.write_fd);
-    for (uint32_t handle = 0; handle < context->channels.limit; handle++) {
-        struct soft_channel *channel = table_get(&context->channels, handle);
-
-        if (channel)
-            close_fd(&channel->events.write_fd);
-    }
 }
 
 static void detach_from_parent(struct soft_context *context)

@@ -52,6 +52,7 @@ struct soft_cq {
     struct list senders, receivers; /* The work queues that complete here. */
     struct cq_storage first;
     uint32_t completion_events, async_events; /* How many events the program has been given. */
+    bool has_told_of_flush; /* An event has followed the daemon's death. Under `lock`. */
 
     /* For an extended CQ. */
     struct ibv_pd *parent_domain; /* Or NULL. */

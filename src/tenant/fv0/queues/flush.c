@@ -1,6 +1,6 @@
 #include "tenant/fv0/queues/flush.h"
 
-#include "tenant/common/process.h"
+#include "base/log.h"
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/queues/work_queue.h"
 
@@ -43,35 +43,25 @@ static bool has_outstanding_work(struct list *queues)
     return false;
 }
 
-void flush_raise_event(struct soft_cq *cq)
+/*
+ * A CQ's first event is unconditional. The daemon may have died between disarming the CQ and
+ * raising its event, and the gate's requests are outstanding on another CQ.
+ */
+bool flush_take_event(struct soft_cq *cq)
 {
-    if (!cq->verbs.channel)
-        return;
     spin_lock(&cq->lock);
+    bool is_first = !cq->has_told_of_flush;
     bool has_work = has_outstanding_work(&cq->senders) || has_outstanding_work(&cq->receivers);
+    cq->has_told_of_flush = true;
     spin_unlock(&cq->lock);
-    if (has_work && cq_page_disarm(cq->memory.page, true))
-        events_send(&soft_channel_of(cq->verbs.channel)->events, 0, cq->verbs.handle);
+    return ((is_first || has_work) && cq_page_disarm(cq->memory.page, true)) || is_first;
 }
 
 void flush_fail_device(struct soft_context *context)
 {
-    process_lock();
-    context->is_disconnected = true;
+    if (atomic_exchange(&context->is_disconnected, true))
+        return;
     log_line("%s has failed, because its daemon has gone; start fairverbsd and open it again",
              context->description.name);
-    events_send(&context->async_events, IBV_EVENT_DEVICE_FATAL, NO_HANDLE);
-    for (uint32_t handle = 0; handle < context->cqs.limit; handle++) {
-        struct soft_cq *cq = table_get(&context->cqs, handle);
-
-        if (!cq || !cq->verbs.channel)
-            continue;
-        /*
-         * Arm the CQ again: the daemon may have died after disarming it and before raising the
-         * event.
-         */
-        cq->memory.page->armed = ARMED_FOR_ANY;
-        flush_raise_event(cq);
-    }
-    process_unlock();
+    events_send(context->async_events.write_fd, IBV_EVENT_DEVICE_FATAL, NO_HANDLE);
 }

@@ -128,7 +128,5 @@ int soft_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
      * engine sees the CQ armed.
      */
     atomic_thread_fence(memory_order_seq_cst);
-    if (unlikely(cq->context->is_disconnected))
-        flush_raise_event(cq);
     return 0;
 }

@@ -5,7 +5,6 @@
 #include "base/copy.h"
 #include "tenant/common/errors.h"
 #include "tenant/fv0/queues/ah.h"
-#include "tenant/fv0/queues/flush.h"
 #include "tenant/fv0/queues/qp.h"
 #include "tenant/fv0/queues/srq.h"
 #include "tenant/memory/proc.h"
@@ -250,8 +249,6 @@ static void notify_engine(struct soft_qp *qp)
         context_wake_engine(context);
     else
         ring_doorbell(qp);
-    if (unlikely(context->is_disconnected))
-        flush_raise_event(qp->send.cq);
 }
 
 __attribute__((noinline)) static void time_request(struct soft_qp *qp, uint32_t index)
@@ -374,8 +371,6 @@ int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv
     atomic_thread_fence(memory_order_seq_cst);
     if (unlikely(atomic_load_explicit(state, memory_order_relaxed) == IBV_QPS_ERR))
         ring_doorbell(qp);
-    if (unlikely(qp->context->is_disconnected))
-        flush_raise_event(qp->receive.cq);
     if (error)
         *bad_wr = wr;
     return positive_errno(error);
