@@ -191,8 +191,14 @@ static int execute_write(struct card_qp *qp, const struct card_message *message)
     struct receive receive;
     struct card_span span;
 
-    if (!translate(qp, message, IBV_ACCESS_REMOTE_WRITE, &span))
-        return refuse(qp, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+    if (!translate(qp, message, IBV_ACCESS_REMOTE_WRITE, &span)) {
+        if (!has_immediate || qp->type != IBV_QPT_RC || !take_receive(qp, &receive))
+            return refuse(qp, MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR);
+        qp_complete_in_error(qp, MLX5_CQE_RESP_ERR, receive.wqe_counter,
+                             MLX5_CQE_SYNDROME_LOCAL_ACCESS_ERR);
+        qp_fail(qp);
+        return MLX5_CQE_SYNDROME_REMOTE_ACCESS_ERR;
+    }
     if (has_immediate && !take_receive(qp, &receive))
         return OUTCOME_RNR_NAK;
     memory_write(span.pid, span.address, message->payload, span.size);
