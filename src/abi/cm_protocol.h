@@ -4,7 +4,8 @@
  * writes each cm_request, and the daemon writes each cm_reply.
  *
  * The connection is also the descriptor that the program polls, so it must be readable only while
- * an event is pending. During that time the daemon keeps a one-byte token in the socket.
+ * an event is pending. During that time the daemon keeps one-byte tokens in the socket. Each new
+ * event adds a token, so that an edge-triggered epoll reports the event.
  *
  * Replies therefore cannot use the connection. Each request passes one end of a socket pair, on
  * which the daemon sends the reply. This also lets threads and forked processes share a channel
@@ -76,9 +77,9 @@ struct cm_request {
 
 struct cm_reply {
     int32_t error;
-    uint8_t takes_token; /* The client must read one token from this channel. */
-    /* The client must read one token from the channel that an id has migrated from. */
-    uint8_t takes_source_token;
+    uint8_t stale_tokens; /* The client must read this many tokens from this channel. */
+    /* The client must read this many tokens from the channel that an id has migrated from. */
+    uint8_t stale_source_tokens;
     union cm_response {
         uint32_t id;
         uint32_t events_reported;

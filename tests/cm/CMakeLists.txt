@@ -7,7 +7,7 @@ target_link_libraries(cm-sysfs PRIVATE verbs_fixture)
 add_executable(cm-malformed malformed.c)
 target_link_libraries(cm-malformed PRIVATE verbs_fixture)
 
-foreach(topic addresses connections namespaces scripted_peer two_ends)
+foreach(topic addresses connections namespaces port_down scripted_peer two_ends)
     string(REPLACE _ - program cm-${topic})
     add_executable(${program} ${topic}.c ids.c)
     target_link_libraries(${program} PRIVATE verbs_fixture PkgConfig::RDMACM)

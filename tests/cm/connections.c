@@ -255,6 +255,40 @@ static void channel_is_readable_only_while_an_event_waits(void)
     assert_fails(rdma_get_cm_event(channel, &event), EAGAIN);
 }
 
+static void every_event_gives_an_edge(void)
+{
+    struct rdma_event_channel *channel = make_channel();
+    struct epoll_event ready = {.events = EPOLLIN | EPOLLET};
+    const int count = 300; /* More than the socket could hold tokens for. */
+    int poller = epoll_create1(0);
+
+    assert_ok(epoll_ctl(poller, EPOLL_CTL_ADD, channel->fd, &ready));
+    for (int i = 0; i < count; i++) {
+        start_resolving(make_id(channel, RDMA_PS_TCP));
+        assert_int_equal(epoll_wait(poller, &ready, 1, 0), 1);
+        assert_int_equal(epoll_wait(poller, &ready, 1, 0), 0);
+    }
+    for (int i = 0; i < count; i++)
+        expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+    assert_false(has_event(channel));
+}
+
+static void every_request_gives_the_listener_an_edge(void)
+{
+    struct rdma_cm_id *callers[] = {new_caller(), new_caller(), new_caller()};
+    struct epoll_event ready = {.events = EPOLLIN | EPOLLET};
+    int poller = epoll_create1(0);
+
+    assert_ok(epoll_ctl(poller, EPOLL_CTL_ADD, listener->channel->fd, &ready));
+    for (size_t i = 0; i < ARRAY_SIZE(callers); i++) {
+        assert_ok(rdma_connect(callers[i], &without_qp));
+        assert_int_equal(epoll_wait(poller, &ready, 1, 0), 1);
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(callers); i++)
+        expect_request();
+    assert_false(has_event(listener->channel));
+}
+
 static void migrated_id_takes_its_events_along(void)
 {
     struct rdma_event_channel *to = make_channel();
@@ -345,6 +379,8 @@ int main(int argc, char **argv)
         TEST(disconnect_is_seen_at_both_ends),
         TEST(death_of_a_synchronous_peer_disconnects),
         TEST(channel_is_readable_only_while_an_event_waits),
+        TEST(every_event_gives_an_edge),
+        TEST(every_request_gives_the_listener_an_edge),
         TEST(migrated_id_takes_its_events_along),
         TEST(threads_share_a_channel),
         TEST(signal_interrupts_the_wait),

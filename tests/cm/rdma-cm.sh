@@ -18,6 +18,11 @@ test_connections_behind_the_gate() { # labels: quick
     "${RUN[@]}" cm-connections fv0 1 'parameters_*'
 }
 
+test_nothing_connects_over_a_port_that_is_down() { # labels: idle
+    start_cm_daemon
+    fairverbs run -- cm-port-down fv0
+}
+
 test_malformed_commands() {
     start_cm_daemon
     fairverbs run -- cm-malformed fv0

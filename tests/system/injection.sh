@@ -37,6 +37,24 @@ test_fault_from_outside_keeps_to_its_device() { # labels: quick
     [[ $("${devinfo[@]}" fv1) == *PORT_ACTIVE* ]] || fail "fv1 did not come back"
 }
 
+port_state_for() {
+    "${STOCK[@]}" fairverbs run --tenant "$1" -- \
+        cat "/sys/class/infiniband/$2/ports/1/"{state,phys_state} | paste -sd ' '
+}
+
+test_sysfs_shows_the_port_down_to_its_tenant_alone() { # labels: quick
+    local up="4: ACTIVE 5: LinkUp"
+
+    start_with_gate engine --device fv0 --device fv1
+    hold_tenant subject
+    fairverbs fault port-down --tenant subject --device fv1
+    expect_equal "the state" "1: DOWN 3: Disabled" "$(port_state_for subject fv1)"
+    expect_equal "the other device's state" "$up" "$(port_state_for subject fv0)"
+    expect_equal "the state for another tenant" "$up" "$(port_state_for bystander fv1)"
+    fairverbs fault port-up --tenant subject
+    expect_equal "the state afterwards" "$up" "$(port_state_for subject fv1)"
+}
+
 test_another_users_tenant_is_out_of_reach() { # labels: quick
     ((EUID == 0)) || skip "it takes root to be two users"
     become_ordinary_user

@@ -64,12 +64,13 @@ static void await_request(struct cm_channel *channel)
 
 void cm_channel_serve(struct cm_manager *manager, int socket, struct owner owner, uint32_t *objects,
                       const struct device_description *device, const struct vport *vport,
-                      struct cm_netns *netns)
+                      struct cm_netns *netns, const struct port_tenant *ports)
 {
     struct cm_channel channel = {.manager = manager,
                                  .socket = socket,
                                  .owner = owner,
                                  .device = device,
+                                 .ports = ports,
                                  .deadline_ns = NEVER};
 
     channel.objects = objects;

@@ -10,8 +10,8 @@
 /*
  * Serves the channel until the client disconnects or breaks the protocol. Then destroys the
  * channel's ids, and drops the reference to `netns`. `objects` is the account's count of rdma_cm
- * objects.
+ * objects, and `ports` is the tenant's state on each software port.
  */
 void cm_channel_serve(struct cm_manager *manager, int socket, struct owner owner, uint32_t *objects,
                       const struct device_description *device, const struct vport *vport,
-                      struct cm_netns *netns);
+                      struct cm_netns *netns, const struct port_tenant *ports);

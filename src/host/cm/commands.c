@@ -79,7 +79,8 @@ static bool route_remotely(struct cm_id *id, const struct cm_addr *destination)
     const struct device_description *device = address_device_toward(id->device, &destination->ip);
     struct cm_addr source = id->source;
 
-    if (!device || (!cm_addr_is_any(&source) && !gid_equals(&device->address.ip, &source.ip)))
+    if (!device || cm_channel_port_is_down(id->channel, device) ||
+        (!cm_addr_is_any(&source) && !gid_equals(&device->address.ip, &source.ip)))
         return false;
     memcpy(&source.ip, &device->address.ip, sizeof(source.ip));
     source.scope = device->address.scope;
@@ -110,11 +111,12 @@ static bool apply_route(struct cm_id *id, const struct cm_addr *destination,
                         const struct cm_route *route)
 {
     if (id->vport.network)
-        return cm_endpoint_route(id, destination);
+        return !cm_channel_port_is_down(id->channel, id->device) &&
+               cm_endpoint_route(id, destination);
     if (route->kind != CM_ROUTE_LOCAL)
         return route->kind == CM_ROUTE_REMOTE && route_remotely(id, destination);
     route_locally(id, destination, route);
-    return true;
+    return !cm_channel_port_is_down(id->channel, id->device);
 }
 
 static int resolve_ip(const struct cm_call *call)
@@ -390,7 +392,7 @@ static int migrate_id(const struct cm_call *call)
 
     struct cm_channel *source = id->channel;
     cm_id_move(id, call->channel);
-    call->reply->takes_source_token = cm_channel_update_token(source, false);
+    call->reply->stale_source_tokens = cm_channel_update_tokens(source, false);
     call->reply->out.events_reported = id->events_reported;
     return 0;
 }
@@ -508,7 +510,7 @@ void cm_execute(struct cm_channel *channel, const struct cm_request *request,
     call.now_ns = clock_now_ns();
     reply->error = dispatch(&call);
     /* Reading an event always replaces the token, so that the next event wakes another thread. */
-    reply->takes_token =
-        cm_channel_update_token(channel, request->command == RDMA_USER_CM_CMD_GET_EVENT);
+    reply->stale_tokens =
+        cm_channel_update_tokens(channel, request->command == RDMA_USER_CM_CMD_GET_EVENT);
     pthread_mutex_unlock(&channel->manager->lock);
 }

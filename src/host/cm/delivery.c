@@ -9,6 +9,12 @@
 /* Timers may fire this late, which bounds how often a channel's ids are scanned under the lock. */
 #define TIMER_SLACK_NS (50 * MILLISECOND)
 
+/* While its port is down, an id neither sends nor receives, and both ends go on retransmitting. */
+static bool is_cut_off(const struct cm_id *id)
+{
+    return cm_channel_port_is_down(id->channel, id->device);
+}
+
 static void describe_connection(const struct cm_message *message, struct rdma_ucm_conn_param *to)
 {
     const struct cm_parameters *theirs = &message->parameters;
@@ -119,8 +125,14 @@ static struct cm_id *create_passive_id(struct cm_id *listener, const struct cm_m
 static void deliver_local_request(struct cm_id *listener, struct cm_id *caller,
                                   const struct cm_message *request, uint64_t now_ns)
 {
-    struct cm_id *id = create_passive_id(listener, request, now_ns);
+    const struct device_description *addressed =
+        listener->vport.network ? NULL
+                                : address_device_at(listener->device, &caller->destination.ip);
 
+    if (cm_channel_port_is_down(listener->channel, addressed ? addressed : listener->device))
+        return;
+
+    struct cm_id *id = create_passive_id(listener, request, now_ns);
     if (!id)
         return;
     cm_id_set_source(id, &caller->destination);
@@ -143,6 +155,8 @@ void cm_deliver_remote_request(struct cm_id *listener, const struct cm_arrival *
     uint8_t mtu = request->parameters.mtu, largest_mtu = cm_mtu_code(device, &listener->vport);
     uint32_t scope = arrival->link->socket.address.scope;
 
+    if (cm_channel_port_is_down(listener->channel, device))
+        return;
     if (request->type == CM_REQ && (mtu < IBV_MTU_256 || mtu > largest_mtu)) {
         struct cm_output refusal;
 
@@ -179,7 +193,8 @@ void cm_deliver_remote(struct cm_id *id, const struct cm_message *message, uint6
 {
     struct cm_output output;
 
-    if (message->type == CM_REJ && message->status == CM_REJ_INVALID_SERVICE && is_early(&id->end))
+    if (is_cut_off(id) || (message->type == CM_REJ && message->status == CM_REJ_INVALID_SERVICE &&
+                           is_early(&id->end)))
         return;
     cm_receive(&id->end, message, now_ns, &output);
     post_event(id, output.event, message);
@@ -195,6 +210,9 @@ static void deliver_locally(struct cm_id *from, const struct cm_message *message
 {
     struct cm_id *to = from->peer;
 
+    *output = (struct cm_output){0};
+    if (to && is_cut_off(to))
+        return;
     if (to) {
         cm_receive(&to->end, message, now_ns, output);
         post_event(to, output->event, message);
@@ -202,7 +220,6 @@ static void deliver_locally(struct cm_id *from, const struct cm_message *message
     }
 
     struct cm_id *listener = cm_is_request(message) ? cm_port_space_find_listener(from) : NULL;
-    *output = (struct cm_output){0};
     if (listener)
         deliver_local_request(listener, from, message, now_ns);
     else if (!is_early(&from->end))
@@ -214,6 +231,8 @@ void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_n
     struct cm_output reply, final;
 
     post_event(id, output->event, NULL);
+    if (is_cut_off(id))
+        return;
     if (id->remote_link)
         cm_remote_send(id, &output->message);
     if (id->remote_link || output->message.type == CM_NO_MESSAGE)
@@ -221,7 +240,7 @@ void cm_deliver(struct cm_id *id, const struct cm_output *output, uint64_t now_n
     deliver_locally(id, &output->message, now_ns, &reply);
     if (reply.message.type == CM_NO_MESSAGE)
         return;
-    /* Local delivery loses nothing, so any reply to this reply is not needed. */
+    /* Both ends are reachable now, so any reply to this reply is not needed. */
     cm_receive(&id->end, &reply.message, now_ns, &final);
     post_event(id, final.event, &reply.message);
 }

@@ -10,6 +10,11 @@
 #include "sched/shared_limit.h"
 
 #define MAX_HANDLES (1 << 20)
+/*
+ * About half of what a socket's default buffer holds, so that a new token always fits beside the
+ * stale tokens. Every command makes room again.
+ */
+#define MAX_TOKENS 128
 #define MAX_LINGERING 4096
 #define LINGER_NS (CM_TRIES * CM_RETRY_NS)
 #define DEFAULT_ACK_TIMEOUT 17   /* Half a second. */
@@ -165,18 +170,28 @@ struct cm_id *cm_id_find(const struct cm_channel *channel, uint32_t handle)
 /* The send fails only if the client has gone, or leaves its tokens unread. */
 static void send_token(struct cm_channel *channel)
 {
-    if (!channel->has_token && channel->event_count)
-        channel->has_token = send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
+    if (channel->tokens < MAX_TOKENS)
+        channel->tokens += send(channel->socket, "", 1, MSG_DONTWAIT | MSG_NOSIGNAL) == 1;
 }
 
-bool cm_channel_update_token(struct cm_channel *channel, bool must_wake_again)
+uint8_t cm_channel_update_tokens(struct cm_channel *channel, bool must_wake_again)
 {
-    bool is_stale = channel->has_token && (must_wake_again || !channel->event_count);
+    bool keeps_one = channel->tokens && channel->event_count && !must_wake_again;
+    uint8_t stale = channel->tokens - keeps_one;
 
-    if (is_stale)
-        channel->has_token = false;
-    send_token(channel);
-    return is_stale;
+    channel->tokens = keeps_one;
+    if (!keeps_one && channel->event_count)
+        send_token(channel);
+    return stale;
+}
+
+bool cm_channel_port_is_down(const struct cm_channel *channel,
+                             const struct device_description *device)
+{
+    const struct port *port = container_of(device, struct port, description);
+
+    return channel->ports &&
+           channel->ports[port - channel->manager->nic->ports].faults.port_is_down;
 }
 
 static void enqueue(struct cm_channel *channel, struct cm_queued_event *event)

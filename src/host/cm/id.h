@@ -10,8 +10,8 @@
  * still creates and modifies its own QP, with the attributes that it queries from the id.
  *
  * Programs poll the channel for events, so its socket must be readable exactly while an event is
- * queued. The daemon keeps one byte, the token, in the socket during that time, and a command's
- * reply tells the client when to read the token. Replies use another socket; see abi/cm_protocol.h.
+ * queued. Each event puts one byte, a token, into the socket, and a command's reply tells the
+ * client how many tokens to read. Replies use another socket; see abi/cm_protocol.h.
  *
  *     channel.c      a channel's thread: requests, replies and timers
  *     commands.c     the kernel's commands
@@ -50,13 +50,14 @@ struct cm_channel {
     int socket;
     struct owner owner;
     const struct device_description *device;
+    const struct port_tenant *ports; /* The tenant's state on each port. NULL without a client. */
     const struct vport *vport;
     struct cm_netns *netns;
     struct list ids;
     struct list events; /* Oldest first. */
     uint32_t event_count;
     uint32_t *objects;    /* The account's count of ids, events and groups, in all its channels. */
-    bool has_token;       /* The socket holds a token that no reply has told the client to read. */
+    uint8_t tokens;       /* The tokens in the socket that no reply has told the client to read. */
     uint64_t deadline_ns; /* When to run the ids' timers next. */
 };
 
@@ -183,10 +184,14 @@ void cm_event_free(struct cm_queued_event *event);
 void cm_id_move(struct cm_id *id, struct cm_channel *to);
 
 /*
- * Makes the token match the queue of events. Returns whether the client must read a stale token
- * from the socket. With `must_wake_again`, the token is replaced even if events remain.
+ * Leaves one token if an event is queued, and otherwise none. Returns how many stale tokens the
+ * client must read from the socket. With `must_wake_again`, the remaining token is a new one.
  */
-bool cm_channel_update_token(struct cm_channel *channel, bool must_wake_again);
+uint8_t cm_channel_update_tokens(struct cm_channel *channel, bool must_wake_again);
+
+/* Whether an injected fault has taken the device's port down for the channel's tenant. */
+bool cm_channel_port_is_down(const struct cm_channel *channel,
+                             const struct device_description *device);
 
 /* Whether the channel's account may have one more id, event or group. */
 bool cm_channel_has_room(const struct cm_channel *channel);

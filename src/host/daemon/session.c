@@ -95,6 +95,8 @@ static int describe_device(const struct session *session, const struct command *
     device->traits.max_cq = stricter(device->traits.max_cq, terms.values[TERM_MAX_CQ]);
     device->traits.max_mr = stricter(device->traits.max_mr, terms.values[TERM_MAX_MR]);
     device->largest_region_bytes = terms.values[TERM_MAX_REGISTERED];
+    command->reply->number =
+        session->tenant && session->tenant->ports[command->request->handle].faults.port_is_down;
     return 0;
 }
 
@@ -569,7 +571,7 @@ static void serve(struct session *session)
     if (session->cm_device)
         cm_channel_serve(&daemon->cm, session->socket, session->caller.owner,
                          &session->caller.account->cm_objects, session->cm_device, &session->vport,
-                         session->cm_netns);
+                         session->cm_netns, session->tenant->ports);
     capture_close(&session->capture);
     close_gate(session);
     context_verbs_close(session->context);

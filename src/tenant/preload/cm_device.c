@@ -220,12 +220,13 @@ static int exchange(int fd, const struct cm_request *request, struct cm_reply *r
                                                                                      : -ENOMEM;
 }
 
-/* The daemon keeps a byte queued on the channel while an event waits, which makes it readable. */
-static void take_token(int fd)
+/* The daemon keeps bytes queued on the channel while an event waits, which makes it readable. */
+static void take_tokens(int fd, unsigned count)
 {
     char token;
 
-    recv(fd, &token, sizeof(token), MSG_DONTWAIT);
+    while (count--)
+        recv(fd, &token, sizeof(token), MSG_DONTWAIT);
 }
 
 static int call(int fd, const struct cm_request *request, struct cm_reply *reply)
@@ -235,10 +236,10 @@ static int call(int fd, const struct cm_request *request, struct cm_reply *reply
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
 
     int error = exchange(fd, request, reply);
-    if (!error && reply->takes_token)
-        take_token(fd);
-    if (!error && reply->takes_source_token)
-        take_token((int)request->in.migrate_id.fd);
+    if (!error) {
+        take_tokens(fd, reply->stale_tokens);
+        take_tokens((int)request->in.migrate_id.fd, reply->stale_source_tokens);
+    }
     pthread_setcancelstate(cancel_state, NULL);
     return error ? error : reply->error;
 }

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 
 #include "ipc/client.h"
+#include "params/tenant_spec.h"
 #include "sysfs/sysfs.h"
 #include "tenant/preload/next.h"
 #include "tenant/preload/redirect.h"
@@ -20,6 +21,14 @@ static const struct sysfs_counter *find_counter(const char *name)
             return &sysfs_counters[i];
     }
     return NULL;
+}
+
+/* Returns what a file of this name holds while its port is down, or NULL for any other file. */
+static const char *text_when_down(const char *name)
+{
+    if (strcmp(name, "state") == 0)
+        return "1: DOWN";
+    return strcmp(name, "phys_state") == 0 ? "3: Disabled" : NULL;
 }
 
 /*
@@ -61,18 +70,45 @@ static int ask_for_counter(int socket, const char *device, const struct sysfs_co
     return -ENODEV;
 }
 
-static int ask_for_gid(int socket, const char *device, size_t index, char text[TEXT_SIZE])
+static int describe(int socket, const char *device, struct reply *reply)
 {
     struct request request = {.type = REQUEST_DESCRIBE_DEVICE};
-    struct reply reply;
 
-    for (; client_call(socket, &request, NULL, &reply, NULL) == 0; request.handle++) {
-        if (strcmp(reply.device.name, device) == 0 && index < LIMIT_GIDS) {
-            sysfs_format_identifier(&reply.device.gids[index], sizeof(union ibv_gid), text);
+    for (; client_call(socket, &request, NULL, reply, NULL) == 0; request.handle++) {
+        if (strcmp(reply->device.name, device) == 0)
             return 0;
-        }
     }
     return -ENODEV;
+}
+
+static int ask_for_gid(int socket, const char *device, size_t index, char text[TEXT_SIZE])
+{
+    struct reply reply;
+
+    if (index >= LIMIT_GIDS || describe(socket, device, &reply))
+        return -ENODEV;
+    sysfs_format_identifier(&reply.device.gids[index], sizeof(union ibv_gid), text);
+    return 0;
+}
+
+/*
+ * An injected fault takes a port down for one tenant, so the question is asked as the process's
+ * tenant. As for ibv_query_port(), a port whose daemon has gone is down too.
+ */
+static bool is_down(const char *device)
+{
+    struct tenant_spec spec;
+    struct reason reason;
+    struct reply reply;
+    int socket = client_connect(&reason);
+
+    if (socket < 0)
+        return socket == -ECONNREFUSED;
+
+    bool has_fault = !tenant_spec_import(&spec, &reason) && !client_join(socket, &spec, &reason) &&
+                     !describe(socket, device, &reply) && reply.number;
+    close(socket);
+    return has_fault;
 }
 
 static int replace_contents(int fd, const char *text)
@@ -100,6 +136,8 @@ __attribute__((noinline)) static int refresh(const char *name, int fd)
     bool is_gid;
     const char *device = find_device(fd, path, &is_gid);
 
+    if (device && text_when_down(name))
+        return is_down(device) ? replace_contents(fd, text_when_down(name)) : 0;
     if (!device || (!counter && !is_gid))
         return 0;
 
@@ -117,7 +155,8 @@ int live_file_refresh(const char *path, int fd)
 {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
 
-    if (likely(!find_counter(name) && !(isdigit((unsigned char)*name) && client_endpoint())))
+    if (likely(!find_counter(name) && !text_when_down(name) &&
+               !(isdigit((unsigned char)*name) && client_endpoint())))
         return 0;
 
     int saved_errno = errno, error = refresh(name, fd);

@@ -1,6 +1,6 @@
 /*
- * The files of the daemon's tree whose contents change: a port's counters, and an endpoint's GIDs.
- * The module has no state, and runs on the thread that opens the file.
+ * The files of the daemon's tree whose contents change: a port's counters and state, and an
+ * endpoint's GIDs. The module has no state, and runs on the thread that opens the file.
  */
 #pragma once
 

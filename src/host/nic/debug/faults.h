@@ -1,8 +1,10 @@
 /*
  * The injected faults that are in force for one tenant on one port. Only the engine's thread uses
- * this state.
+ * this state, except that sessions read `port_is_down`.
  */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "abi/fault.h"
 
@@ -14,7 +16,7 @@ struct fault_rule {
 };
 
 struct faults {
-    bool port_is_down;
+    atomic_bool port_is_down;
     struct fault_rule complete, delay;          /* Applied to each send request. */
     struct fault_rule loss, duplicate, reorder; /* Applied to each packet. */
     struct fault_rule calls[VERB_COUNT];        /* Applied to calls of control verbs. */
