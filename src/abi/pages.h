@@ -15,6 +15,7 @@
 #include <stdatomic.h>
 
 #include "abi/limits.h"
+#include "abi/queues.h"
 #include "base/stopwatch.h"
 
 /* Special values in place of the number of the engine's core. */
@@ -70,14 +71,37 @@ enum bounce_kind {
     BOUNCE_IN,               /* From the bounce buffer to the tenant's memory. */
     BOUNCE_IN_LAST_OF_WRITE, /* Like BOUNCE_IN, but the last byte becomes visible last. */
     /*
-     * Fetch-and-add, and compare-and-swap. The bounce buffer holds a struct operands, which the
-     * library overwrites with the word's original value.
+     * Fetch-and-add, compare-and-swap, and the swap of an ATOMIC WRITE. The bounce buffer holds a
+     * struct operands, which the library overwrites with the word's original value.
      */
     BOUNCE_FETCH_ADD,
     BOUNCE_COMPARE_SWAP,
+    BOUNCE_SWAP,
     /* Several whole WRITEs. The block holds a struct write_list and then the packed payloads. */
     BOUNCE_IN_LIST,
 };
+
+static inline bool bounce_is_atomic(enum bounce_kind kind)
+{
+    return kind == BOUNCE_FETCH_ADD || kind == BOUNCE_COMPARE_SWAP || kind == BOUNCE_SWAP;
+}
+
+/*
+ * Executes an atomic, and returns the word's original value. It uses the CPU's atomic instructions,
+ * so it is atomic for every process that maps the word.
+ */
+static inline uint64_t operands_apply(const struct operands *operands, enum bounce_kind kind,
+                                      _Atomic uint64_t *word)
+{
+    uint64_t original = operands->compare_add;
+
+    if (kind == BOUNCE_FETCH_ADD)
+        return atomic_fetch_add(word, operands->compare_add);
+    if (kind == BOUNCE_SWAP)
+        return atomic_exchange(word, operands->swap);
+    atomic_compare_exchange_strong(word, &original, operands->swap);
+    return original;
+}
 
 #define WRITE_LIST_LENGTH 63
 

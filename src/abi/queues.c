@@ -18,7 +18,9 @@ static struct qp_memory qp_shape(enum ibv_qp_type type, const struct ibv_qp_cap 
 {
     uint64_t body =
         max_u64(capacity->max_send_sge * sizeof(struct ibv_sge), capacity->max_inline_data);
-    uint64_t trailer = type == IBV_QPT_UD ? sizeof(struct route) : 0;
+    uint64_t trailer = type == IBV_QPT_UD         ? sizeof(struct route)
+                       : type == IBV_QPT_XRC_SEND ? sizeof(struct xrc_trailer)
+                                                  : 0;
 
     return (struct qp_memory){
         .send = ring_shape(capacity->max_send_wr,

@@ -63,6 +63,8 @@ static inline void *ring_peek(const struct ring *ring, uint32_t index)
  *                trailer           remote_address   rkey      immediate
  *   datagram     struct route      QP number        Q_Key
  *   atomic       struct operands
+ *   ATOMIC WRITE (none: the value is an inline payload)
+ *   FLUSH        struct flush_scope
  *   bind         struct binding    first byte       new key   the region's lkey
  *   invalidate                                                the key
  */
@@ -106,21 +108,6 @@ struct operands {
     uint64_t compare_add, swap;
 };
 
-/*
- * Executes a fetch-and-add or a compare-and-swap, and returns the word's original value. It uses
- * the CPU's atomic instructions, so it is atomic for every process that maps the word.
- */
-static inline uint64_t operands_apply(const struct operands *operands, bool adds,
-                                      _Atomic uint64_t *word)
-{
-    uint64_t original = operands->compare_add;
-
-    if (adds)
-        return atomic_fetch_add(word, operands->compare_add);
-    atomic_compare_exchange_strong(word, &original, operands->swap);
-    return original;
-}
-
 /* The bits of a memory window's key that a bind may choose. */
 #define KEY_TAG_MASK 0xffU
 /* The library and the engine each hash regions by the other bits, into this many buckets. */
@@ -132,9 +119,15 @@ struct binding {
     uint32_t access;
 };
 
+/* Every WQE of an XRC QP ends in this. */
+struct xrc_trailer {
+    uint32_t srq_number;
+    uint64_t other_trailer[2]; /* The place of the request's own trailer, if it has one. */
+};
+
 /*
- * A trailer occupies the last bytes of its ring entry. Only a route enlarges the entry; the other
- * trailers fit into space that their requests leave unused.
+ * A trailer occupies the last bytes of its ring entry. Only a route and an XRC trailer enlarge the
+ * entry; the other trailers fit into space that their requests leave unused.
  */
 #define send_wqe_trailer(ring, wqe, type) ((type *)((uintptr_t)(wqe) + (ring)->stride) - 1)
 
@@ -145,13 +138,22 @@ struct recv_wqe {
     uint64_t wr_id;
 };
 
+/*
+ * A request on XRC reaches a context through an SRQ, and the context may have no handle of the QP.
+ * So in CQEs and bounce requests, the SRQ's handle plus this offset stands for the QP's handle.
+ */
+#define XRC_HANDLE_OFFSET LIMIT_QPS
+
 struct cqe {
     alignas(CACHE_LINE) uint32_t stamp;
     uint32_t qp_handle;
     uint64_t wr_id;
     /* When the request's last byte leaves the wire, to within one turn of the engine. */
     uint64_t time_ns;
-    uint32_t wqe_index; /* Polling this CQE frees the work queue up to and including this WQE. */
+    union {
+        uint32_t wqe_index; /* Polling the CQE frees the work queue up to and including this WQE. */
+        uint32_t qp_number; /* For a receive of an XRC SRQ. */
+    };
     uint32_t size;
     uint32_t immediate;
     uint32_t source_qpn;

@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "abi/placement.h"
+
 /* A set of opcodes has the layout of enum ibv_qp_create_send_ops_flags. */
 #define OPCODE(name) (1U << IBV_WR_##name)
 #define SEND_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
@@ -12,7 +14,12 @@
 #define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
 #define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
 
-/* Returns the empty set for a transport that the software devices and the gate do not support. */
+#define PLACEMENT_OPCODES (1U << WR_FLUSH | OPCODE(ATOMIC_WRITE))
+
+/*
+ * The opcodes that ibv_post_send() takes on RC, UC and UD, which are the requests that the gate can
+ * hold. Returns the empty set for any other transport.
+ */
 static inline uint32_t transport_opcodes(uint32_t qp_type)
 {
     switch (qp_type) {
@@ -25,6 +32,33 @@ static inline uint32_t transport_opcodes(uint32_t qp_type)
     default:
         return 0;
     }
+}
+
+/* The opcodes of the software devices. Returns the empty set for a QP that has no send queue. */
+static inline uint32_t device_opcodes(uint32_t qp_type)
+{
+    return qp_type == IBV_QPT_RC || qp_type == IBV_QPT_XRC_SEND
+               ? transport_opcodes(IBV_QPT_RC) | PLACEMENT_OPCODES
+               : transport_opcodes(qp_type);
+}
+
+static inline bool transport_is_xrc(uint32_t qp_type)
+{
+    return qp_type == IBV_QPT_XRC_SEND || qp_type == IBV_QPT_XRC_RECV;
+}
+
+/* XRC follows RC's rules for acknowledgements, retries and errors. */
+static inline bool transport_is_reliable(uint32_t qp_type)
+{
+    return qp_type == IBV_QPT_RC || transport_is_xrc(qp_type);
+}
+
+/* The type of the QP at the other end. */
+static inline enum ibv_qp_type transport_peer_type(enum ibv_qp_type type)
+{
+    return type == IBV_QPT_XRC_SEND   ? IBV_QPT_XRC_RECV
+           : type == IBV_QPT_XRC_RECV ? IBV_QPT_XRC_SEND
+                                      : type;
 }
 
 static inline bool opcodes_include(uint32_t opcodes, uint32_t opcode)

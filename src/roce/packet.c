@@ -21,20 +21,27 @@
 #define OPCODE_RC 0x00
 #define OPCODE_UC 0x20
 #define OPCODE_UD 0x60
+#define OPCODE_XRC 0xa0
 #define OPCODE_CNP 0x81
 #define CNP_RESERVED_BYTES 16
+
+#define FETH_PLACEMENT_MASK 0xf
+#define FETH_SELECTIVITY_SHIFT 4
+#define FETH_SELECTIVITY_MASK 0x3
 
 /* What follows the BTH, in this order. */
 enum packet_part {
     DETH = 1 << 0,
-    RETH = 1 << 1,
-    ATOMIC_ETH = 1 << 2,
-    AETH = 1 << 3,
-    ATOMIC_ACK_ETH = 1 << 4,
-    IMMEDIATE = 1 << 5,
-    IETH = 1 << 6,
-    RESERVED = 1 << 7,
-    PAYLOAD = 1 << 8,
+    XRCETH = 1 << 1,
+    FETH = 1 << 2,
+    RETH = 1 << 3,
+    ATOMIC_ETH = 1 << 4,
+    AETH = 1 << 5,
+    ATOMIC_ACK_ETH = 1 << 6,
+    IMMEDIATE = 1 << 7,
+    IETH = 1 << 8,
+    RESERVED = 1 << 9,
+    PAYLOAD = 1 << 10,
 };
 
 #define REQUEST(verb, place)               \
@@ -78,6 +85,8 @@ static const struct layout {
     [0x14] = {REQUEST(ATOMIC_FETCH_AND_ADD, ONLY), ATOMIC_ETH},
     [0x16] = {REQUEST(SEND_WITH_INV, LAST), IETH | PAYLOAD},
     [0x17] = {REQUEST(SEND_WITH_INV, ONLY), IETH | PAYLOAD},
+    [0x1c] = {{ROLE_REQUEST, WR_FLUSH, ONLY}, FETH | RETH},
+    [0x1d] = {REQUEST(ATOMIC_WRITE, ONLY), RETH | PAYLOAD},
 };
 
 static const struct layout congestion_layout = {{.role = ROLE_CONGESTION}, RESERVED};
@@ -90,6 +99,9 @@ static struct layout layout_of(uint8_t opcode)
 
     switch (opcode & OPCODE_TRANSPORT) {
     case OPCODE_RC:
+        return layout;
+    case OPCODE_XRC:
+        layout.parts |= layout.kind.role == ROLE_REQUEST ? XRCETH : 0;
         return layout;
     case OPCODE_UC:
         return is_unreliable ? layout : (struct layout){0};
@@ -113,17 +125,32 @@ static uint8_t opcode_of(const struct packet *packet)
     while (opcode < ARRAY_SIZE(layouts) - 1 &&
            memcmp(&layouts[opcode].kind, &packet->kind, sizeof(packet->kind)) != 0)
         opcode++;
-    return opcode | (packet->transport == IBV_QPT_UD   ? OPCODE_UD
-                     : packet->transport == IBV_QPT_UC ? OPCODE_UC
-                                                       : OPCODE_RC);
+    return opcode | (packet->transport == IBV_QPT_UD       ? OPCODE_UD
+                     : packet->transport == IBV_QPT_UC     ? OPCODE_UC
+                     : transport_is_xrc(packet->transport) ? OPCODE_XRC
+                                                           : OPCODE_RC);
+}
+
+static enum ibv_qp_type transport_of(uint8_t opcode, enum packet_role role)
+{
+    switch (opcode & OPCODE_TRANSPORT) {
+    case OPCODE_UD:
+        return IBV_QPT_UD;
+    case OPCODE_UC:
+        return IBV_QPT_UC;
+    case OPCODE_XRC:
+        return role == ROLE_REQUEST ? IBV_QPT_XRC_RECV : IBV_QPT_XRC_SEND;
+    default:
+        return IBV_QPT_RC;
+    }
 }
 
 static uint32_t headers_size(uint16_t parts)
 {
-    return BTH_BYTES + (parts & DETH ? 8 : 0) + (parts & RETH ? 16 : 0) +
-           (parts & ATOMIC_ETH ? 28 : 0) + (parts & AETH ? 4 : 0) +
-           (parts & ATOMIC_ACK_ETH ? 8 : 0) + (parts & (IMMEDIATE | IETH) ? 4 : 0) +
-           (parts & RESERVED ? CNP_RESERVED_BYTES : 0);
+    return BTH_BYTES + (parts & DETH ? 8 : 0) + (parts & XRCETH ? XRCETH_BYTES : 0) +
+           (parts & FETH ? 4 : 0) + (parts & RETH ? 16 : 0) + (parts & ATOMIC_ETH ? 28 : 0) +
+           (parts & AETH ? 4 : 0) + (parts & ATOMIC_ACK_ETH ? 8 : 0) +
+           (parts & (IMMEDIATE | IETH) ? 4 : 0) + (parts & RESERVED ? CNP_RESERVED_BYTES : 0);
 }
 
 uint32_t packet_headers_size(const struct packet *packet)
@@ -160,6 +187,11 @@ uint32_t packet_write(const struct packet *packet, uint8_t *bytes)
         put32(&at, packet->qkey);
         put32(&at, packet->source_qpn);
     }
+    if (parts & XRCETH)
+        put32(&at, packet->srq_number & NUMBER_MASK);
+    if (parts & FETH)
+        put32(&at, (packet->selectivity & FETH_SELECTIVITY_MASK) << FETH_SELECTIVITY_SHIFT |
+                       (packet->placement & FETH_PLACEMENT_MASK));
     if (parts & (RETH | ATOMIC_ETH)) {
         put64(&at, packet->remote.addr);
         put32(&at, packet->remote.lkey);
@@ -210,6 +242,14 @@ static void read_extensions(struct packet *packet, uint16_t parts, const uint8_t
         packet->qkey = get32(&at);
         packet->source_qpn = get32(&at) & NUMBER_MASK;
     }
+    if (parts & XRCETH)
+        packet->srq_number = get32(&at) & NUMBER_MASK;
+    if (parts & FETH) {
+        uint32_t word = get32(&at);
+
+        packet->placement = word & FETH_PLACEMENT_MASK;
+        packet->selectivity = word >> FETH_SELECTIVITY_SHIFT & FETH_SELECTIVITY_MASK;
+    }
     if (parts & (RETH | ATOMIC_ETH)) {
         packet->remote.addr = get64(&at);
         packet->remote.lkey = get32(&at);
@@ -239,7 +279,7 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
 
     const uint8_t *at = bytes;
     uint32_t first = get32(&at), second = get32(&at), third = get32(&at);
-    uint8_t opcode = first >> 24, transport = opcode & OPCODE_TRANSPORT;
+    uint8_t opcode = first >> 24;
     struct layout layout = layout_of(opcode);
     uint32_t headers = headers_size(layout.parts);
     uint32_t overhead = headers + (first >> BTH_PAD_SHIFT) % 4 + ICRC_BYTES;
@@ -249,9 +289,7 @@ bool packet_read(struct packet *packet, const uint8_t *bytes, uint32_t size)
         size - overhead > (layout.parts & PAYLOAD ? PACKET_MAX_PAYLOAD : 0))
         return false;
     *packet = (struct packet){
-        .transport = transport == OPCODE_UD   ? IBV_QPT_UD
-                     : transport == OPCODE_UC ? IBV_QPT_UC
-                                              : IBV_QPT_RC,
+        .transport = transport_of(opcode, layout.kind.role),
         .kind = layout.kind,
         .solicited = first & BTH_SOLICITED,
         .wants_ack = third & BTH_WANTS_ACK,

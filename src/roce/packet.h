@@ -4,16 +4,18 @@
  */
 #pragma once
 
+#include "abi/transport.h"
 #include "roce/psn.h"
 
 #define ROCE_UDP_PORT 4791
 #define DEFAULT_PKEY 0xffff
 
 #define BTH_BYTES 12
+#define XRCETH_BYTES 4
 #define ICRC_BYTES 4
 #define PACKET_MAX_PAYLOAD 4096
-/* The most that surrounds a payload: a BTH, a RETH, an immediate and the ICRC. */
-#define PACKET_OVERHEAD_BYTES (BTH_BYTES + 16 + 4 + ICRC_BYTES)
+/* The most that surrounds a payload: a BTH, an XRCETH, a RETH, an immediate and the ICRC. */
+#define PACKET_OVERHEAD_BYTES (BTH_BYTES + XRCETH_BYTES + 16 + 4 + ICRC_BYTES)
 #define PACKET_MAX_BYTES (PACKET_MAX_PAYLOAD + PACKET_OVERHEAD_BYTES)
 
 /* QP 1, on which the connection manager exchanges management datagrams of a fixed size. */
@@ -56,6 +58,7 @@ struct packet_kind {
 
 /* A parsed packet. Fields that its kind lacks are ignored when writing, and zero after reading. */
 struct packet {
+    /* The type of the QP that the packet is for. On XRC, requests and responses differ in this. */
     enum ibv_qp_type transport;
     struct packet_kind kind;
     bool solicited, wants_ack;
@@ -67,6 +70,8 @@ struct packet {
     struct ibv_sge remote; /* `lkey` is the rkey. An atomic's length is not sent. */
     uint32_t immediate;    /* As in a work request: in network order, or a key to invalidate. */
     uint32_t qkey, source_qpn;
+    uint32_t srq_number;            /* Of an XRC request. */
+    uint8_t placement, selectivity; /* Of a FLUSH, as in struct flush_scope. */
     uint64_t compare_add, swap;
     uint64_t original; /* The value that an atomic found in memory. */
     const uint8_t *payload;
@@ -78,10 +83,16 @@ static inline bool verb_is_atomic(uint8_t verb)
     return verb == IBV_WR_ATOMIC_CMP_AND_SWP || verb == IBV_WR_ATOMIC_FETCH_AND_ADD;
 }
 
-/* Whether the request is answered by a response with data, and not only by an ACK. */
+/* A FLUSH and an ATOMIC WRITE are each answered by a READ response that has no payload. */
+static inline bool verb_has_empty_response(uint8_t verb)
+{
+    return verb == WR_FLUSH || verb == IBV_WR_ATOMIC_WRITE;
+}
+
+/* Whether the request is answered by a response of its own, and not only by an ACK. */
 static inline bool verb_has_response(uint8_t verb)
 {
-    return verb == IBV_WR_RDMA_READ || verb_is_atomic(verb);
+    return verb == IBV_WR_RDMA_READ || verb_is_atomic(verb) || verb_has_empty_response(verb);
 }
 
 /* The verb of the packets that precede a message's last. */
@@ -97,6 +108,14 @@ static inline struct packet_kind packet_kind_of_request(uint8_t verb, bool start
     return (struct packet_kind){ROLE_REQUEST, ends ? verb : verb_of_start(verb), starts, ends};
 }
 
+/* For an atomic, an ATOMIC WRITE or a FLUSH. */
+static inline struct packet_kind packet_kind_of_response(uint8_t verb)
+{
+    return verb_is_atomic(verb) ? (struct packet_kind){.role = ROLE_ATOMIC_RESPONSE}
+                                : (struct packet_kind){ROLE_READ_RESPONSE, 0, true, true};
+}
+
+/* The packet is for RC. A responder on XRC must change `transport`. */
 static inline struct packet packet_acknowledge(uint32_t psn, uint8_t syndrome, uint32_t msn)
 {
     return (struct packet){.transport = IBV_QPT_RC,

@@ -62,6 +62,11 @@ static bool has_valid_length(const struct receiver *receiver, const struct packe
 
     if (packet->kind.ends ? packet->size > mtu_bytes(mtu) : packet->size != mtu_bytes(mtu))
         return false;
+    /* A FLUSH moves no bytes, so its range may be larger than any message. */
+    if (receiver->verb == WR_FLUSH)
+        return true;
+    if (receiver->verb == IBV_WR_ATOMIC_WRITE)
+        return end == sizeof(uint64_t) && receiver->remote.length == end;
     if (max_u64(end, receiver->remote.length) > MAX_MESSAGE_BYTES)
         return false;
     if (receiver->verb != IBV_WR_RDMA_WRITE)
@@ -74,7 +79,7 @@ enum arrival receiver_classify(struct receiver *receiver, const struct packet *p
 {
     uint8_t verb = verb_of_start(packet->kind.verb);
 
-    if (packet->transport == IBV_QPT_RC) {
+    if (transport_is_reliable(packet->transport)) {
         if (unlikely(packet->psn != receiver->expected))
             return psn_before(packet->psn, receiver->expected)
                        ? classify_duplicate(receiver, packet, mtu)
@@ -111,7 +116,7 @@ void receiver_accept(struct receiver *receiver, const struct packet *packet, enu
         return;
     }
     receiver->since_response += receiver->since_response < PSN_HALF;
-    if (packet->transport == IBV_QPT_RC &&
+    if (transport_is_reliable(packet->transport) &&
         (packet->wants_ack || receiver->pending_syndrome ||
          psn_distance(receiver->acked_psn, packet->psn) > MAX_UNACKED_PACKETS))
         queue_ack(receiver, SYNDROME_ACK, packet->psn);

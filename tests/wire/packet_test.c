@@ -47,13 +47,32 @@ TEST(write_with_immediate_has_the_specifications_layout)
     assert_memory_equal(bytes, expected, sizeof(expected));
 }
 
+TEST(flush_on_xrc_has_an_xrceth_and_then_an_feth)
+{
+    const uint8_t expected[] = {0xbc, 0x40, 0xff, 0xff, 0,    0x12, 0x34, 0x56, 0, 0, 0, 7,
+                                0,    0xab, 0xcd, 0xef, 0,    0,    0,    0x12, 1, 2, 3, 4,
+                                5,    6,    7,    8,    0xaa, 0xbb, 0xcc, 0xdd, 0, 0, 0, 9};
+    struct packet packet = {.transport = IBV_QPT_XRC_RECV,
+                            .kind = packet_kind_of_request(WR_FLUSH, true, true),
+                            .qpn = 0x123456,
+                            .psn = 7,
+                            .remote = {0x0102030405060708, 9, 0xaabbccdd},
+                            .srq_number = 0xabcdef,
+                            .placement = FLUSH_PERSISTENT,
+                            .selectivity = FLUSH_WHOLE_REGION};
+    uint8_t bytes[PACKET_MAX_BYTES];
+
+    assert_int_equal(packet_write(&packet, bytes), sizeof(expected) + ICRC_BYTES);
+    assert_memory_equal(bytes, expected, sizeof(expected));
+}
+
 TEST(whatever_is_read_is_written_back_the_same)
 {
     struct random random = {1};
     bool is_known[256] = {0};
     int known = 0;
 
-    for (int i = 0; i < 200000; i++) {
+    for (int i = 0; i < 2000000; i++) {
         uint8_t bytes[64], again[64] = {0};
         uint32_t size = random_below(&random, sizeof(bytes) + 1);
         struct packet first, second;
@@ -74,11 +93,14 @@ TEST(whatever_is_read_is_written_back_the_same)
         assert_int_equal(second.immediate, first.immediate);
         assert_int_equal(second.compare_add, first.compare_add);
         assert_int_equal(second.swap, first.swap);
+        assert_int_equal(second.srq_number, first.srq_number);
+        assert_int_equal(second.placement, first.placement);
+        assert_int_equal(second.selectivity, first.selectivity);
         assert_int_equal(second.original, first.original);
         assert_memory_equal(&second.remote, &first.remote, sizeof(first.remote));
     }
-    /* RC, UC, UD and the CNP. */
-    assert_int_equal(known, 23 + 14 + 2 + 1);
+    /* RC, XRC, UC, UD and the CNP. */
+    assert_int_equal(known, 25 + 25 + 14 + 2 + 1);
 }
 
 static uint32_t random_packet(struct random *random, uint8_t *bytes)
@@ -180,6 +202,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(write_with_immediate_has_the_specifications_layout),
+        cmocka_unit_test(flush_on_xrc_has_an_xrceth_and_then_an_feth),
         cmocka_unit_test(whatever_is_read_is_written_back_the_same),
         cmocka_unit_test(icrc_survives_what_routers_change_and_what_a_socket_hides),
         cmocka_unit_test(icrc_finds_damage),

@@ -156,8 +156,7 @@ void program_serve_staging(struct program *program)
             memcpy(own, bounce, request->size);
         else
             *(uint64_t *)bounce =
-                operands_apply((struct operands *)bounce, request->kind == BOUNCE_FETCH_ADD,
-                               (_Atomic uint64_t *)own);
+                operands_apply((struct operands *)bounce, request->kind, (_Atomic uint64_t *)own);
         program_ring_doorbell(program, DOORBELL_BOUNCE_RING);
     }
 }

@@ -61,14 +61,14 @@ uint32_t flows_allowed(const struct flows *flows, const struct net_query *query)
 
 static inline enum net_transport net_transport_of(enum ibv_qp_type type)
 {
-    return type == IBV_QPT_RC ? NET_RC : type == IBV_QPT_UC ? NET_UC : NET_UD;
+    return transport_is_reliable(type) ? NET_RC : type == IBV_QPT_UC ? NET_UC : NET_UD;
 }
 
 /* Returns the opcode's operation as a set, which is empty for a local opcode such as a bind. */
 static inline uint32_t net_operation_of(uint32_t opcode)
 {
     return opcodes_include(SEND_OPCODES | OPCODE(SEND_WITH_INV), opcode) << NET_SEND |
-           opcodes_include(WRITE_OPCODES, opcode) << NET_WRITE |
+           opcodes_include(WRITE_OPCODES | PLACEMENT_OPCODES, opcode) << NET_WRITE |
            (opcode == IBV_WR_RDMA_READ) << NET_READ |
            opcodes_include(ATOMIC_OPCODES, opcode) << NET_ATOMIC;
 }

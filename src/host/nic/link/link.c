@@ -71,11 +71,15 @@ void link_close(struct link *link)
     free(link);
 }
 
+/*
+ * Only a full XRC WRITE with an immediate needs room for an XRCETH besides the other headers. That
+ * packet is left out, so that it cannot halve the MTU of an interface that is sized exactly for RC.
+ */
 int link_find_mtu(const struct link *link, uint32_t tunnel_bytes, char interface[IF_NAMESIZE])
 {
     int interface_mtu = udp_find_interface(&link->socket, interface);
     int overhead = (gid_is_ipv4(&link->socket.address.ip) ? IPV4_HEADER_BYTES : IPV6_HEADER_BYTES) +
-                   UDP_HEADER_BYTES + (int)tunnel_bytes + PACKET_OVERHEAD_BYTES;
+                   UDP_HEADER_BYTES + (int)tunnel_bytes + PACKET_OVERHEAD_BYTES - XRCETH_BYTES;
 
     for (enum ibv_mtu mtu = IBV_MTU_4096; mtu >= IBV_MTU_256; mtu--) {
         if ((int)mtu_bytes(mtu) + overhead <= interface_mtu)

@@ -48,7 +48,7 @@ void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
     outbox->socket = socket;
     outbox->used += size;
     outbox->link->engine->turn.work += link_work(size);
-    if (packet->transport == IBV_QPT_RC && packet->kind.role == ROLE_REQUEST &&
+    if (transport_is_reliable(packet->transport) && packet->kind.role == ROLE_REQUEST &&
         !verb_has_response(packet->kind.verb))
         outbox->last_request = bytes + prefix;
     if (outbox->count == UDP_MOST_DATAGRAMS ||

@@ -28,7 +28,8 @@ void time_wait_respond(struct link *link, const struct parsed_packet *parsed)
     const struct time_wait_entry *entry = slot_of(link, packet->qpn);
 
     if (entry->qp_number != packet->qpn || entry->until_ns <= link->engine->now_ns ||
-        packet->transport != IBV_QPT_RC || packet->kind.role != ROLE_REQUEST ||
+        packet->transport != transport_peer_type(entry->response.transport) ||
+        packet->kind.role != ROLE_REQUEST ||
         !(packet->wants_ack || verb_has_response(packet->kind.verb)) ||
         !gid_equals(&entry->av.peer, &parsed->av->peer) ||
         !tunnel_equals(&entry->av.tunnel, &parsed->av->tunnel) ||

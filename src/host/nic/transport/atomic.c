@@ -6,7 +6,10 @@
 static enum verdict start(struct atomic_state *state, struct qp *responder,
                           const struct atomic_request *request)
 {
-    bool adds = request->message->operation->completion == IBV_WC_FETCH_ADD;
+    uint8_t completion = request->message->operation->completion;
+    enum bounce_kind kind = completion == IBV_WC_FETCH_ADD   ? BOUNCE_FETCH_ADD
+                            : completion == IBV_WC_COMP_SWAP ? BOUNCE_COMPARE_SWAP
+                                                             : BOUNCE_SWAP;
     struct span word;
     enum verdict verdict =
         responder ? responder_locate_word(responder, request->message, &word) : VERDICT_NO_RESPONSE;
@@ -15,10 +18,8 @@ static enum verdict start(struct atomic_state *state, struct qp *responder,
         return verdict;
     dma_queue_drop_fetches(request->dma);
     if (word.direct)
-        state->original = operands_apply(&request->operands, adds, (_Atomic uint64_t *)word.direct);
-    else if (!dma_fetch_atomically(request->dma, &word,
-                                   adds ? BOUNCE_FETCH_ADD : BOUNCE_COMPARE_SWAP,
-                                   &request->operands, request->tag))
+        state->original = operands_apply(&request->operands, kind, (_Atomic uint64_t *)word.direct);
+    else if (!dma_fetch_atomically(request->dma, &word, kind, &request->operands, request->tag))
         return VERDICT_BLOCKED;
     responder_advance(responder, request->message, 0, word.size);
     state->is_applied = true;
@@ -51,6 +52,8 @@ enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size)
     struct dma_write_info info = {.tag = requester->executed, .qp_handle = qp->handle};
     struct span result = {.size = *size};
 
+    if (requester->work.operation->kind == OPERATION_ATOMIC_WRITE)
+        return atomic_apply(&requester->atomic, peer, &request);
     if (!mr_lookup_resolve_list(&requester->lookup, requester->work.sges, requester->offset,
                                 IBV_ACCESS_LOCAL_WRITE, &result))
         return VERDICT_LOCAL_PROTECTION;

@@ -1,6 +1,6 @@
 /*
- * Applies atomics at a responder, and executes whole atomics between two QPs of this host. Only the
- * engine's thread calls these functions.
+ * Applies atomics and ATOMIC WRITEs at a responder, and executes whole atomics between two QPs of
+ * this host. Only the engine's thread calls these functions.
  */
 #pragma once
 
@@ -22,7 +22,7 @@ enum verdict atomic_apply(struct atomic_state *state, struct qp *responder,
                           const struct atomic_request *request);
 
 /*
- * As loopback_transfer(), where the bytes moved are the atomic's result. Every earlier request must
- * have completed.
+ * As loopback_transfer(), where the bytes moved are the atomic's result or the ATOMIC WRITE's
+ * value. Every earlier request must have completed.
  */
 enum verdict atomic_execute(struct qp *qp, struct qp *peer, uint32_t *size);

@@ -4,6 +4,7 @@
 #include "host/nic/transport/datagram.h"
 #include "host/nic/transport/loopback.h"
 #include "host/nic/transport/loopback_capture.h"
+#include "host/nic/transport/responder.h"
 
 /* Capturing costs several copies and a step cannot be interrupted, so steps are kept short. */
 #define CAPTURE_PIECE_BYTES (8 * KIB)
@@ -19,11 +20,26 @@ static bool is_dropped_by_fault(struct qp *qp, struct qp *peer)
     return !requester->has_action;
 }
 
-/* Executes one step of a transfer or an atomic on RC or UC. */
+static enum verdict execute(struct qp *qp, struct qp *peer, uint32_t *size)
+{
+    const struct requester *requester = &qp->requester;
+
+    switch (requester->work.operation->kind) {
+    case OPERATION_TRANSFER:
+        return loopback_transfer(qp, peer, size);
+    case OPERATION_FLUSH:
+        return peer ? responder_execute_flush(peer, &requester->message, &requester->work.flush)
+                    : VERDICT_NO_RESPONSE;
+    default:
+        return atomic_execute(qp, peer, size);
+    }
+}
+
+/* Executes one step of a request on a connected QP. */
 static enum verdict send_step(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
-    bool is_atomic = requester->work.operation->kind == OPERATION_ATOMIC;
+    bool is_transfer = requester->work.operation->kind == OPERATION_TRANSFER;
 
     if (qp->is_hooked && requester->offset == 0 && !requester->atomic.is_applied &&
         is_dropped_by_fault(qp, peer))
@@ -31,12 +47,11 @@ static enum verdict send_step(struct qp *qp, struct qp *peer, uint32_t *size)
     if (requester->capture_mtu)
         *size = min_u64(*size, CAPTURE_PIECE_BYTES);
 
-    enum verdict verdict =
-        is_atomic ? atomic_execute(qp, peer, size) : loopback_transfer(qp, peer, size);
+    enum verdict verdict = execute(qp, peer, size);
     if (requester->capture_mtu && verdict != VERDICT_DONE)
         loopback_capture_add_verdict(qp, peer, verdict);
-    else if (requester->capture_mtu && is_atomic && requester->offset == 0)
-        loopback_capture_add_atomic(qp, peer);
+    else if (requester->capture_mtu && !is_transfer && requester->offset == 0)
+        loopback_capture_add_exchange(qp, peer);
     return verdict;
 }
 
@@ -62,12 +77,13 @@ static enum verdict send_unreliably(struct qp *qp, struct qp *peer, uint32_t *si
     return VERDICT_DONE;
 }
 
-/* An atomic acts as if it were fenced. */
+/* An atomic, an ATOMIC WRITE and a FLUSH each act as if they were fenced. */
 static enum verdict send_reliably(struct qp *qp, struct qp *peer, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
 
-    if (requester->work.operation->kind == OPERATION_ATOMIC && requester_has_unfinished(requester))
+    if (requester->work.operation->kind != OPERATION_TRANSFER &&
+        requester_has_unfinished(requester))
         return VERDICT_BLOCKED;
     return send_step(qp, peer, size);
 }

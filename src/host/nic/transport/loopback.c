@@ -31,8 +31,9 @@ struct qp *loopback_find_peer(struct qp *qp)
 
     struct qp *peer =
         qp->peer_is_local ? directory_find_qp(qp->context->nic, qp->attributes.dest_qp_num) : NULL;
-    bool is_mutual = peer && peer->type == qp->type && is_addressed_by(qp, peer) &&
-                     is_addressed_by(peer, qp) && peer->attributes.dest_qp_num == qp->number;
+    bool is_mutual = peer && peer->type == transport_peer_type(qp->type) &&
+                     is_addressed_by(qp, peer) && is_addressed_by(peer, qp) &&
+                     peer->attributes.dest_qp_num == qp->number;
     requester->peer_epoch = engine->epoch;
     requester->peer = is_mutual && loopback_is_reachable(qp, peer) ? peer : NULL;
     requester->dma.peer = requester->peer ? peer->context->tenant : NULL;

@@ -54,6 +54,7 @@ static struct ip_fields fields_of(const struct qp *sender)
 
 static void record_from(const struct qp *sender, const struct qp *receiver, struct packet *packet)
 {
+    packet->transport = transport_peer_type(sender->type);
     packet->qpn = sender->attributes.dest_qp_num;
     record(sender, receiver, packet, fields_of(sender));
 }
@@ -64,7 +65,7 @@ static uint32_t psn_at(const struct qp *qp, uint32_t offset)
 }
 
 /*
- * Records the request packet that starts at `offset`. A READ or an atomic has only one request
+ * Records the request packet that starts at `offset`. A request that gets a response has only one
  * packet.
  */
 static void record_request(const struct qp *qp, const struct qp *peer, uint32_t offset,
@@ -77,9 +78,11 @@ static void record_request(const struct qp *qp, const struct qp *peer, uint32_t 
         request_packet_describe(qp, has_response || offset == 0, left <= requester->capture_mtu);
 
     packet.psn = psn_at(qp, has_response ? 0 : offset);
-    packet.wants_ack = qp->type == IBV_QPT_RC && packet.kind.ends;
-    packet.payload = payload;
-    packet.size = min_u64(left, requester->capture_mtu);
+    packet.wants_ack = qp_is_reliable(qp) && packet.kind.ends;
+    if (!has_response) {
+        packet.payload = payload;
+        packet.size = min_u64(left, requester->capture_mtu);
+    }
     record_from(qp, peer, &packet);
 }
 
@@ -102,7 +105,7 @@ static void record_payload(const struct qp *qp, const struct qp *peer, uint32_t 
 
     if (!operation_is_read(qp->requester.work.operation)) {
         record_request(qp, peer, offset, qp->packet);
-        if (ends && qp->type == IBV_QPT_RC)
+        if (ends && qp_is_reliable(qp))
             record_from(peer, qp, &response);
         return;
     }
@@ -131,12 +134,12 @@ void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *d
     } while (offset < end);
 }
 
-void loopback_capture_add_atomic(struct qp *qp, const struct qp *peer)
+void loopback_capture_add_exchange(struct qp *qp, const struct qp *peer)
 {
     struct packet response = response_at(qp, 0, SYNDROME_ACK);
 
     record_request(qp, peer, 0, NULL);
-    response.kind.role = ROLE_ATOMIC_RESPONSE;
+    response.kind = packet_kind_of_response(qp->requester.work.wqe.opcode);
     response.original = qp->requester.atomic.original;
     if (peer)
         record_from(peer, qp, &response);
@@ -151,7 +154,7 @@ void loopback_capture_add_verdict(struct qp *qp, const struct qp *peer, enum ver
 
     if (syndrome || verdict == VERDICT_NO_RESPONSE)
         record_request(qp, peer, offset, NULL);
-    if (syndrome && qp->type == IBV_QPT_RC)
+    if (syndrome && qp_is_reliable(qp))
         record_from(peer, qp, &response);
 }
 

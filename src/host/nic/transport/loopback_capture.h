@@ -7,7 +7,7 @@
 
 #include "host/nic/verbs/qp.h"
 
-/* Call this when an RC or UC request begins. A request is captured whole or not at all. */
+/* Call this when a connected QP's request begins. A request is captured whole or not at all. */
 void loopback_capture_begin(struct qp *qp, const struct qp *peer);
 
 /*
@@ -16,8 +16,8 @@ void loopback_capture_begin(struct qp *qp, const struct qp *peer);
  */
 void loopback_capture_add(struct qp *qp, const struct qp *peer, const uint8_t *data, uint32_t size);
 
-/* Records an atomic that has its result. */
-void loopback_capture_add_atomic(struct qp *qp, const struct qp *peer);
+/* Records an atomic, an ATOMIC WRITE or a FLUSH that has been executed, and its response. */
+void loopback_capture_add_exchange(struct qp *qp, const struct qp *peer);
 
 /* Records the verdict of a step. A refused request is captured with its headers only. */
 void loopback_capture_add_verdict(struct qp *qp, const struct qp *peer, enum verdict verdict);

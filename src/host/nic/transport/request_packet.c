@@ -8,15 +8,26 @@ struct packet request_packet_describe(const struct qp *qp, bool starts, bool end
     const struct send_work *work = &qp->requester.work;
     const struct message *message = &qp->requester.message;
 
-    return (struct packet){
-        .transport = qp->type,
+    struct packet packet = {
+        .transport = transport_peer_type(qp->type),
         .kind = packet_kind_of_request(work->wqe.opcode, starts, ends),
         .solicited = ends && message->solicited && message->operation->takes_receive,
         .remote = message->remote,
         .immediate = message->immediate,
         .compare_add = work->operands.compare_add,
         .swap = work->operands.swap,
+        .srq_number = message->srq_number,
     };
+
+    if (unlikely(work->operation->kind == OPERATION_FLUSH)) {
+        packet.remote.length = work->flush.size;
+        packet.placement = work->flush.placement;
+        packet.selectivity = work->flush.selectivity;
+    } else if (unlikely(work->operation->kind == OPERATION_ATOMIC_WRITE)) {
+        packet.payload = (const uint8_t *)&work->operands.swap;
+        packet.size = sizeof(work->operands.swap);
+    }
+    return packet;
 }
 
 struct ip_fields request_packet_ip_fields(const struct qp *qp)

@@ -6,7 +6,7 @@
 
 #include "host/nic/verbs/qp.h"
 
-/* The caller adds the destination QP number, the PSN and the payload. */
+/* The caller adds the destination QP number, the PSN and any payload but an ATOMIC WRITE's. */
 struct packet request_packet_describe(const struct qp *qp, bool starts, bool ends);
 
 /* These two functions are for UD. The datagram's payload must have been gathered. */

@@ -71,6 +71,7 @@ static void complete(struct qp *qp, const struct send_work *work, enum ibv_wc_st
         return;
 
     struct cqe completion = {
+        .qp_handle = qp->handle,
         .wr_id = work->wqe.wr_id,
         .wqe_index = index,
         .size = status == IBV_WC_SUCCESS ? work->size : 0,
@@ -152,7 +153,7 @@ static bool retire_oldest(struct qp *qp, struct qp *peer)
     const struct dma_queue *dma = &requester->dma;
 
     if (dma->error && !counter_before(requester->completed, dma->error_tag)) {
-        if (qp->type == IBV_QPT_RC || dma->error == DMA_ERROR_LOCAL)
+        if (qp_is_reliable(qp) || dma->error == DMA_ERROR_LOCAL)
             fail_for_dma_error(qp, peer);
         else
             ignore_dma_error(requester);
@@ -206,7 +207,7 @@ void requester_init(struct qp *qp)
         .backoff_timer.fire = on_backoff_timer,
         .pause_timer.fire = on_pause_timer,
         .model.timer.fire = on_model_timer,
-        .delays_completions = qp->type == IBV_QPT_RC && qp->context->tenant->port->model.delay_ns,
+        .delays_completions = qp_is_reliable(qp) && qp->context->tenant->port->model.delay_ns,
         .waiter.job = &qp->job};
     list_init(&qp->requester.waiter.link);
     mr_lookup_init(&qp->requester.lookup, qp->pd, qp->number);
@@ -332,7 +333,7 @@ static void begin_request(struct qp *qp, const struct send_wqe *shared, struct t
         return;
     if (work->wqe.flags & IBV_SEND_SIGNALED)
         cq_prefetch_next(qp->send_cq);
-    if (work->operation->takes_receive && requester->peer)
+    if (work->operation->takes_receive && requester->peer && requester->peer->receive_cq)
         cq_prefetch_next(requester->peer->receive_cq);
     turn->requests++;
     turn->requested_bytes += work->size;

@@ -2,6 +2,7 @@
 
 #include "host/nic/engine/tenant_poller.h"
 #include "host/nic/memory/dma.h"
+#include "host/nic/transport/xrc_select.h"
 #include "host/nic/verbs/mw.h"
 
 /*
@@ -14,8 +15,16 @@ static_assert(MOST_DATAGRAM_SPANS <= POOL_BLOCKS, "an idle bounce buffer takes a
 
 void responder_init(struct qp *qp)
 {
-    qp->responder = (struct responder){0};
+    qp->responder = (struct responder){.context = qp->context, .handle = qp->handle};
     mr_lookup_init(&qp->responder.lookup, qp->pd, qp->number);
+    if (qp->xrc)
+        xrc_deselect(qp);
+}
+
+/* The lookup for a request's rkey. On XRC, the key must be in the PD of the request's SRQ. */
+static struct mr_lookup *remote_lookup(struct qp *qp)
+{
+    return unlikely(qp->xrc) ? &qp->srq->lookup : &qp->responder.lookup;
 }
 
 static void complete_receive(struct qp *qp, struct cqe *completion, bool solicited)
@@ -23,11 +32,15 @@ static void complete_receive(struct qp *qp, struct cqe *completion, bool solicit
     struct responder *responder = &qp->responder;
 
     completion->wr_id = responder->wr_id;
-    completion->wqe_index = responder->consumed++;
+    completion->qp_handle = responder->handle;
+    if (unlikely(qp->xrc))
+        completion->qp_number = qp->number;
+    else
+        completion->wqe_index = responder->consumed++;
     responder->has_receive = false;
     __builtin_prefetch(ring_entry(&qp->memory.receive, responder->consumed));
     qp_complete(qp, qp->receive_cq, completion, solicited);
-    tenant_poller_wake(qp->context->engine, qp->context->page, WAKE_ON_WORK);
+    tenant_poller_wake(qp->context->engine, responder->context->page, WAKE_ON_WORK);
 }
 
 static void fail_receive(struct qp *qp, enum ibv_wc_status status)
@@ -84,7 +97,7 @@ bool responder_flush_one(struct qp *qp)
         fail_receive(qp, IBV_WC_WR_FLUSH_ERR);
         return true;
     }
-    if (qp->srq && !responder->has_raised_last_wqe) {
+    if (qp->srq && !qp->xrc && !responder->has_raised_last_wqe) {
         responder->has_raised_last_wqe = true;
         qp_raise_event(qp, IBV_EVENT_QP_LAST_WQE_REACHED);
     }
@@ -93,7 +106,7 @@ bool responder_flush_one(struct qp *qp)
 
 enum verdict responder_refuse(struct qp *qp, enum verdict verdict)
 {
-    if (qp->type != IBV_QPT_RC)
+    if (!qp_is_reliable(qp))
         return verdict;
     qp_raise_event(qp, verdict == VERDICT_REMOTE_ACCESS     ? IBV_EVENT_QP_ACCESS_ERR
                        : verdict == VERDICT_INVALID_REQUEST ? IBV_EVENT_QP_REQ_ERR
@@ -140,13 +153,14 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
     }
     if (unlikely(message->psn != responder->expected_psn)) {
         /* UC expects losses, and resynchronizes at the start of any message. */
-        if (qp->type == IBV_QPT_RC || offset)
+        if (qp_is_reliable(qp) || offset)
             return VERDICT_NO_RESPONSE;
         responder->expected_psn = message->psn;
     }
     if (unlikely(offset && offset != responder->offset))
         return VERDICT_NO_RESPONSE;
-    if (unlikely(!allows(qp, message->operation)))
+    if (unlikely(!allows(qp, message->operation)) ||
+        (unlikely(qp->xrc) && !xrc_select(qp, message->srq_number, offset)))
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);
     if (!message->operation->takes_receive)
         return VERDICT_DONE;
@@ -164,7 +178,7 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
  */
 static enum verdict refuse_write(struct qp *qp, const struct message *message)
 {
-    if (qp->type == IBV_QPT_RC && message->operation->takes_receive &&
+    if (qp_is_reliable(qp) && message->operation->takes_receive &&
         message->remote.length <= mtu_bytes(qp->attributes.path_mtu))
         return refuse_with_receive(qp, IBV_WC_LOC_ACCESS_ERR, VERDICT_REMOTE_ACCESS);
     return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
@@ -176,7 +190,7 @@ static enum verdict find_destination(struct qp *qp, const struct message *messag
     struct responder *responder = &qp->responder;
 
     if (message->operation->remote_access) {
-        if (unlikely(!mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
+        if (unlikely(!mr_lookup_resolve(remote_lookup(qp), &message->remote, offset,
                                         IBV_ACCESS_REMOTE_WRITE, span)))
             return refuse_write(qp, message);
         return VERDICT_DONE;
@@ -224,19 +238,30 @@ static void finish(struct qp *qp, const struct message *message)
         if (unlikely(invalidates(operation)))
             invalidate(qp, message->immediate);
         complete_receive(qp, &completion, message->solicited);
-    } else if (!operation_is_read(operation)) {
+    } else if (!operation_is_read(operation) && operation->kind != OPERATION_FLUSH) {
         atomic_store_explicit(&qp->memory.page->writes_landed, ++responder->writes_landed,
                               memory_order_release);
-        tenant_poller_wake(qp->context->engine, qp->context->page, WAKE_ON_WRITE);
+        tenant_poller_wake(qp->context->engine, responder->context->page, WAKE_ON_WRITE);
     }
 }
 
 void responder_advance(struct qp *qp, const struct message *message, uint32_t offset, uint32_t size)
 {
-    qp->context->tenant->counters.target_bytes += size;
+    qp->responder.context->tenant->counters.target_bytes += size;
     qp->responder.offset = offset + size;
     if (offset + size == message->remote.length)
         finish(qp, message);
+}
+
+/*
+ * Each context executes its own staged writes in order, but two contexts may share memory. So on
+ * XRC a message waits for the writes that went to another SRQ's context.
+ */
+static bool follows_writes_elsewhere(const struct qp *qp, const struct dma_queue *dma)
+{
+    return !list_is_empty(&dma->writes) &&
+           list_first(&dma->writes, struct bounce_record, link)->staging !=
+               &qp->responder.context->memory.staging;
 }
 
 enum verdict responder_place(struct qp *qp, const struct message *message,
@@ -246,6 +271,8 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
 
     if (verdict != VERDICT_DONE)
         return verdict;
+    if (unlikely(qp->xrc) && follows_writes_elsewhere(qp, fragment->dma))
+        return VERDICT_BLOCKED;
     /* A request of zero length needs no valid key. */
     if (fragment->size) {
         struct span span = {.size = fragment->size};
@@ -256,7 +283,7 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
 
         struct dma_write_info info = {
             .tag = fragment->tag,
-            .qp_handle = qp->handle,
+            .qp_handle = qp->responder.handle,
             .ends_write = message->operation->remote_access &&
                           fragment->offset + span.size == message->remote.length,
             .is_polled_for =
@@ -333,6 +360,35 @@ enum verdict responder_receive_datagram(struct qp *qp, const struct message *mes
     return VERDICT_DONE;
 }
 
+static bool flush_is_allowed(struct qp *qp, const struct message *message,
+                             const struct flush_scope *scope)
+{
+    const struct pd *pd = remote_lookup(qp)->pd;
+    struct ibv_sge range = {message->remote.addr, scope->size, message->remote.lkey};
+
+    if (scope->selectivity == FLUSH_WHOLE_REGION) {
+        const struct mr *region = mr_find(pd->space, range.lkey);
+
+        range = (struct ibv_sge){region ? region->iova : 0, 0, range.lkey};
+    }
+    return mr_check(pd, &range, flush_scope_access(scope));
+}
+
+enum verdict responder_execute_flush(struct qp *qp, const struct message *message,
+                                     const struct flush_scope *scope)
+{
+    enum verdict verdict = check_request(qp, message, 0);
+
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    if (!flush_scope_is_valid(scope))
+        return responder_refuse(qp, VERDICT_INVALID_REQUEST);
+    if (!flush_is_allowed(qp, message, scope))
+        return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+    finish(qp, message);
+    return VERDICT_DONE;
+}
+
 enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word)
 {
     enum verdict verdict = check_request(qp, message, 0);
@@ -342,8 +398,8 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
     if (message->remote.addr % sizeof(uint64_t))
         return responder_refuse(qp, VERDICT_INVALID_REQUEST);
     *word = (struct span){.size = sizeof(uint64_t)};
-    if (!mr_lookup_resolve(&qp->responder.lookup, &message->remote, 0, IBV_ACCESS_REMOTE_ATOMIC,
-                           word))
+    if (!mr_lookup_resolve(remote_lookup(qp), &message->remote, 0,
+                           message->operation->remote_access, word))
         return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
     /* A region's iova may be aligned differently from its memory, so check the real address too. */
     if (word->size < sizeof(uint64_t) ||
@@ -355,9 +411,18 @@ enum verdict responder_locate_word(struct qp *qp, const struct message *message,
 bool responder_peek_read(struct qp *qp, const struct message *message, uint32_t offset,
                          struct span *span)
 {
+    struct mr_lookup *lookup = &qp->responder.lookup;
+
+    /* A duplicate READ may name another SRQ than the message that the QP is receiving. */
+    if (unlikely(qp->xrc)) {
+        struct srq *srq = xrc_find_srq(qp, message->srq_number);
+
+        if (!srq)
+            return false;
+        lookup = &srq->lookup;
+    }
     return allows(qp, message->operation) &&
-           mr_lookup_resolve(&qp->responder.lookup, &message->remote, offset,
-                             IBV_ACCESS_REMOTE_READ, span);
+           mr_lookup_resolve(lookup, &message->remote, offset, IBV_ACCESS_REMOTE_READ, span);
 }
 
 enum verdict responder_locate_read(struct qp *qp, const struct message *message, uint32_t offset,

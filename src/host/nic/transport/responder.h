@@ -31,7 +31,7 @@ void responder_init(struct qp *qp);
 /*
  * Places the next fragment of a SEND or WRITE, or the start of the fragment, and sets
  * `fragment->size` to the bytes placed. The message completes with its last byte. An error also
- * fails an RC responder.
+ * fails a reliable responder.
  */
 enum verdict responder_place(struct qp *qp, const struct message *message,
                              struct fragment *fragment);
@@ -43,7 +43,14 @@ enum verdict responder_place(struct qp *qp, const struct message *message,
 enum verdict responder_receive_datagram(struct qp *qp, const struct message *message,
                                         const struct ud_header *header);
 
-/* Checks an atomic, and finds its word. */
+/*
+ * Checks and executes a FLUSH. The caller must have waited until the QP's earlier writes have
+ * landed, which is all that global visibility needs.
+ */
+enum verdict responder_execute_flush(struct qp *qp, const struct message *message,
+                                     const struct flush_scope *scope);
+
+/* Checks an atomic or an ATOMIC WRITE, and finds its word. */
 enum verdict responder_locate_word(struct qp *qp, const struct message *message, struct span *word);
 
 /*
@@ -70,7 +77,7 @@ void responder_advance(struct qp *qp, const struct message *message, uint32_t of
 /* Accounts for a WQE burst of `size` bytes, which ended at `message->next_psn`. */
 void responder_end_burst(struct qp *qp, const struct message *message, uint64_t size);
 
-/* Fails an RC QP for a request that the QP cannot execute, and returns `verdict`. */
+/* Fails a reliable QP for a request that the QP cannot execute, and returns `verdict`. */
 enum verdict responder_refuse(struct qp *qp, enum verdict verdict);
 
 /*

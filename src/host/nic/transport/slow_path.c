@@ -83,12 +83,30 @@ static enum ibv_wc_status load_trailer(struct qp *qp, const struct send_wqe *sha
         return work->inline_data || work->wqe.count > 1 ? IBV_WC_LOC_QP_OP_ERR
                : work->size != sizeof(uint64_t)         ? IBV_WC_LOC_LEN_ERR
                                                         : IBV_WC_SUCCESS;
+    case OPERATION_ATOMIC_WRITE:
+        if (!work->inline_data || work->size != sizeof(uint64_t))
+            return IBV_WC_LOC_QP_OP_ERR;
+        copy_once(&work->operands.swap, work->inline_data, sizeof(uint64_t));
+        return IBV_WC_SUCCESS;
+    case OPERATION_FLUSH:
+        copy_once(&work->flush, send_wqe_trailer(ring, shared, struct flush_scope),
+                  sizeof(work->flush));
+        break;
     case OPERATION_BIND:
         copy_once(&work->binding, send_wqe_trailer(ring, shared, struct binding),
                   sizeof(work->binding));
         break;
     }
     return work->wqe.count ? IBV_WC_LOC_QP_OP_ERR : IBV_WC_SUCCESS;
+}
+
+static void load_srq_number(struct qp *qp, const struct send_wqe *shared)
+{
+    uint32_t *number = &qp->requester.message.srq_number;
+
+    copy_once(number, &send_wqe_trailer(&qp->memory.send, shared, struct xrc_trailer)->srq_number,
+              sizeof(*number));
+    *number &= QPN_MASK;
 }
 
 /* Sets the current request's injected delay, and returns its injected status. */
@@ -123,12 +141,15 @@ __attribute__((noinline)) enum ibv_wc_status slow_path_prepare(struct qp *qp,
     const struct send_work *work = &requester->work;
 
     if (work->operation->kind != OPERATION_CROSS_CHANNEL &&
-        !opcodes_include(transport_opcodes(qp->type), work->wqe.opcode))
+        !opcodes_include(device_opcodes(qp->type), work->wqe.opcode))
         return IBV_WC_LOC_QP_OP_ERR;
     if (unlikely(qp->acl.denied_out) && qp->acl.denied_out & net_operation_of(work->wqe.opcode))
         return IBV_WC_REM_ACCESS_ERR;
     requester->is_gathered = requester->atomic.is_applied = requester->is_lost =
         requester->has_action = false;
+
+    if (qp->type == IBV_QPT_XRC_SEND)
+        load_srq_number(qp, shared);
 
     enum ibv_wc_status status = load_trailer(qp, shared);
     if (!status && qp->transport->prepare && !operation_is_local(work->operation))

@@ -13,7 +13,7 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
 {
     struct requester *requester = &qp->requester;
     struct read_ahead *ahead = &requester->ahead;
-    struct message message;
+    struct message message = {.srq_number = requester->message.srq_number};
 
     send_work_describe(work, &message);
     while (!work->inline_data && ahead->offset < work->size) {
@@ -35,7 +35,8 @@ static bool fetch_request(struct qp *qp, struct qp *peer, const struct send_work
  * Starts the fetches of later requests, so that the tenant copies while the engine works. Stops at
  * a fence, at any request other than a transfer or an empty WAIT, and at a change between READs and
  * other transfers, because a READ must see what was written before it. A rate-limited or modelled
- * QP would hold bounce blocks for long, so it fetches only for its current request.
+ * QP would hold bounce blocks for long, so it fetches only for its current request. So does a
+ * READ on XRC, because the next READ's key may belong to another SRQ.
  */
 static void read_ahead(struct qp *qp, struct qp *peer)
 {
@@ -49,6 +50,8 @@ static void read_ahead(struct qp *qp, struct qp *peer)
             return;
         *ahead = (struct read_ahead){.index = ahead->index + 1};
     }
+    if (qp->type == IBV_QPT_XRC_SEND && operation_is_read(current->operation))
+        return;
     while (ahead->index - requester->executed <= READ_AHEAD_REQUESTS &&
            !requester->bucket.rate_bps && !port_model_is_on(&qp->context->tenant->port->model)) {
         qp->context->engine->turn.work += WORK_PER_REQUEST;

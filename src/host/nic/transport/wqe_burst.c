@@ -87,6 +87,7 @@ static bool parse_entry(const struct wqe_burst *burst, struct send_wqe *shared, 
 static bool complete(struct qp *qp, const struct burst_entry *entry, uint32_t index)
 {
     struct cqe completion = {
+        .qp_handle = qp->handle,
         .wr_id = entry->wqe.wr_id,
         .wqe_index = index,
         .size = entry->size,

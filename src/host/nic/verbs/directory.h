@@ -1,9 +1,9 @@
 /*
- * The directory of the daemon's software devices: their ports and links, and the QPs, multicast
- * groups and virtual networks that the devices share.
+ * The directory of the daemon's software devices: their ports and links, and the QPs, XRC objects,
+ * multicast groups and virtual networks that the devices share.
  *
  * `ports` and `links` are filled before the engine starts, so any thread may walk them. Only the
- * engine's thread uses `qps` and `groups`. overlay.h gives the rules for `overlay`.
+ * engine's thread uses `qps`, `xrc_srqs` and `groups`. overlay.h gives the rules for `overlay`.
  */
 #pragma once
 
@@ -28,6 +28,14 @@ struct nic {
     struct multicast_table groups;
     struct overlay overlay;
     struct qp *qps[QP_BUCKETS]; /* A hash table by QP number, which is unique across devices. */
+    struct srq *xrc_srqs[QP_BUCKETS]; /* Likewise by SRQ number, which has the same range. */
+
+    /*
+     * Session threads hold this lock while they use `xrc_domains`, or execute a verb on an XRC
+     * receive QP. They may call the engine and take a link's lock meanwhile.
+     */
+    pthread_mutex_t xrc_lock;
+    struct list xrc_domains; /* The domains that belong to a file. */
 };
 
 /* Returns NULL if no QP has the number. */
@@ -43,3 +51,8 @@ static inline struct qp *directory_find_qp(const struct nic *nic, uint32_t numbe
 /* If the QP's number is taken, the QP gets the next free number. */
 void directory_add_qp(struct nic *nic, struct qp *qp);
 void directory_remove_qp(struct nic *nic, struct qp *qp);
+
+/* The same three functions, for XRC SRQs. */
+struct srq *directory_find_srq(const struct nic *nic, uint32_t number);
+void directory_add_srq(struct nic *nic, struct srq *srq);
+void directory_remove_srq(struct nic *nic, struct srq *srq);

@@ -13,6 +13,8 @@
 enum operation_kind {
     OPERATION_TRANSFER, /* A SEND, WRITE or READ. */
     OPERATION_ATOMIC,
+    OPERATION_ATOMIC_WRITE,
+    OPERATION_FLUSH,
     /* The kinds below are local: no responder sees them. */
     OPERATION_BIND,
     OPERATION_INVALIDATE,
@@ -24,7 +26,7 @@ struct operation {
     uint8_t kind;       /* enum operation_kind */
     uint8_t completion; /* enum ibv_wc_opcode, at the requester. */
     /* The access that the responder's QP and region must allow. Zero for a SEND. */
-    uint8_t remote_access;
+    uint16_t remote_access;
     bool takes_receive;
     uint8_t receive_completion; /* enum ibv_wc_opcode, at the responder. */
     /* enum ibv_wc_flags: whether `immediate` is immediate data or a key to invalidate. */
@@ -53,19 +55,22 @@ static inline const struct operation *operation_find(uint32_t opcode)
         [IBV_WR_BIND_MW] = {OPERATION_BIND, IBV_WC_BIND_MW, 0, false, 0, 0},
         [IBV_WR_SEND_WITH_INV] = {OPERATION_TRANSFER, IBV_WC_SEND, 0, true, IBV_WC_RECV,
                                   IBV_WC_WITH_INV},
+        [WR_FLUSH] = {OPERATION_FLUSH, WC_FLUSH, ACCESS_FLUSH_GLOBAL, false, 0, 0},
+        [IBV_WR_ATOMIC_WRITE] = {OPERATION_ATOMIC_WRITE, IBV_WC_ATOMIC_WRITE,
+                                 IBV_ACCESS_REMOTE_WRITE, false, 0, 0},
     };
 
     static const struct operation cross_channel = {.kind = OPERATION_CROSS_CHANNEL,
                                                    .completion = WC_CROSS_CHANNEL};
 
-    if (opcode < sizeof(operations) / sizeof(*operations))
+    if (opcodes_include(device_opcodes(IBV_QPT_RC), opcode))
         return &operations[opcode];
     return opcode == WR_WAIT || opcode == WR_ENABLE ? &cross_channel : NULL;
 }
 
 static inline bool operation_is_local(const struct operation *operation)
 {
-    return operation->kind > OPERATION_ATOMIC;
+    return operation->kind >= OPERATION_BIND;
 }
 
 static inline bool operation_is_read(const struct operation *operation)
@@ -80,6 +85,7 @@ struct message {
     struct ibv_sge remote;
     uint32_t immediate;
     uint32_t psn, next_psn; /* The first PSN of this message, and of the next. */
+    uint32_t srq_number;    /* Only on XRC. */
     bool solicited;
 };
 

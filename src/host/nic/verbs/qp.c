@@ -1,5 +1,6 @@
 #include "host/nic/verbs/qp.h"
 
+#include "host/nic/verbs/xrc.h"
 #include "params/marking.h"
 
 void qp_set_state(struct qp *qp, enum ibv_qp_state state)
@@ -61,14 +62,18 @@ __attribute__((noinline, cold)) void qp_fail(struct qp *qp)
 
 void qp_raise_event(struct qp *qp, enum ibv_event_type type)
 {
-    event_raise(&qp->context->async_events, &qp->async_event, type);
+    if (!qp->xrc) {
+        event_raise(&qp->context->async_events, &qp->async_event, type);
+        return;
+    }
+    list_for_each (holder, &qp->xrc->holders, struct xrc_holder, link)
+        event_raise(&holder->context->async_events, &holder->async_event, type);
 }
 
 void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited)
 {
-    completion->qp_handle = qp->handle;
     if (unlikely(completion->status != IBV_WC_SUCCESS))
-        qp->context->tenant->counters.error_completions++;
+        cq->context->tenant->counters.error_completions++;
     if (unlikely(!cq_push(cq, completion, solicited)) && qp->state != IBV_QPS_ERR) {
         qp_raise_event(qp, IBV_EVENT_QP_FATAL);
         qp_fail(qp);

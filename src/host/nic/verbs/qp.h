@@ -11,6 +11,7 @@
 #include "host/nic/verbs/transport_ops.h"
 
 struct wire;
+struct xrc_receiver;
 
 /*
  * SQD is represented as RTS with a `drain` other than DRAIN_NONE. Such a QP starts no new request.
@@ -34,7 +35,12 @@ struct qp {
     struct context *context;
     struct pd *pd;
     struct cq *send_cq, *receive_cq;
-    struct srq *srq; /* NULL if the QP has a receive queue of its own. */
+    /*
+     * NULL if the QP has a receive queue of its own. On an XRC receive QP, this member and
+     * `receive_cq` follow the SRQ that the last request named.
+     */
+    struct srq *srq;
+    struct xrc_receiver *xrc; /* NULL unless the QP is an XRC receive QP. */
     const struct transport_ops *transport;
     struct wire *wire; /* NULL unless the QP can reach another host. */
     /* The rings and the page that are shared with the tenant, and so untrusted. */
@@ -74,6 +80,11 @@ static inline const union ibv_gid *qp_peer_address(const struct qp *qp)
 {
     return qp->attributes.ah_attr.is_global ? &qp->attributes.ah_attr.grh.dgid
                                             : &qp->context->vport.address;
+}
+
+static inline bool qp_is_reliable(const struct qp *qp)
+{
+    return transport_is_reliable(qp->type);
 }
 
 /* Whether the QP accepts requests from a peer. */
@@ -119,5 +130,6 @@ void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
 void qp_fail(struct qp *qp);
 void qp_raise_event(struct qp *qp, enum ibv_event_type type);
 
-/* Adds a completion of this QP. If the CQ overruns, the QP fails. */
+/* Adds a completion of this QP, whose `qp_handle` the caller has set. If the CQ overruns, the QP
+ * fails. */
 void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited);

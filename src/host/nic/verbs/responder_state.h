@@ -5,7 +5,15 @@
 
 #include "host/nic/memory/mr_lookup.h"
 
+struct context;
+
 struct responder {
+    /*
+     * The context that requests are executed in, and the handle under which that context gets their
+     * completions. These are the QP's own, except on XRC, where each request names an SRQ.
+     */
+    struct context *context;
+    uint32_t handle;
     struct mr_lookup lookup;
     uint32_t expected_psn;
     uint32_t offset;        /* The bytes of the current message that have been executed. */

@@ -20,6 +20,7 @@ struct send_work {
         struct route route;
         struct operands operands;
         struct binding binding;
+        struct flush_scope flush;
     };
 };
 
@@ -66,7 +67,7 @@ static inline enum ibv_wc_status send_work_load(struct send_work *work,
     return likely(size <= LIMIT_MESSAGE_BYTES) ? IBV_WC_SUCCESS : IBV_WC_LOC_LEN_ERR;
 }
 
-/* Fills in all of `message` except the PSNs. */
+/* Fills in all of `message` except the PSNs and the SRQ number. */
 static inline void send_work_describe(const struct send_work *work, struct message *message)
 {
     message->operation = work->operation;

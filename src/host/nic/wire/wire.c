@@ -68,6 +68,29 @@ void wire_set_tunnel(struct qp *qp, const struct net_location *peer)
     wire->is_unreachable = !wire->av.port || !link_reaches(wire->link, &peer->host);
 }
 
+static void recharge_packets(struct list *rx_packets, struct port_tenant *tenant)
+{
+    list_for_each (rx_packet, rx_packets, struct rx_packet, link) {
+        rx_packet->tenant->backlog.packets--;
+        rx_packet->tenant = tenant;
+        tenant->backlog.packets++;
+    }
+}
+
+/* Such a QP sends no requests, so only its responder can be waiting for the path. */
+void wire_change_tenant(struct qp *qp, struct path **path)
+{
+    struct wire *wire = qp->wire;
+    struct path *old = wire->path;
+
+    tx_socket_dequeue(&old->tx_socket, &wire->responder.tx.waiter);
+    recharge_packets(&wire->rx_requests, qp->context->tenant);
+    recharge_packets(&wire->rx_responses, qp->context->tenant);
+    wire->responder.dma.owner = &qp->context->memory;
+    wire->path = *path;
+    *path = old;
+}
+
 static void add_to_outbox(struct qp *qp, const struct address_vector *av,
                           const struct packet *packet)
 {
@@ -123,6 +146,7 @@ void wire_emit(struct qp *qp, struct packet *packet)
     /* The account's limits on marking may have changed since the QP was connected. */
     av.traffic_class =
         marking_clamp_traffic_class(&qp->context->tenant->account->terms, av.traffic_class);
+    packet->transport = transport_peer_type(qp->type);
     packet->qpn = qp->attributes.dest_qp_num;
     wire_emit_to(qp, &av, packet);
 }

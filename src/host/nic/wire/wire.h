@@ -101,6 +101,12 @@ void wire_close(struct wire *wire);
  */
 void wire_set_tunnel(struct qp *qp, const struct net_location *peer);
 
+/*
+ * For an XRC receive QP whose context has just changed: moves the wire and its queued packets to
+ * the new tenant, whose path to the same host is `*path`. Leaves the old path in `*path`.
+ */
+void wire_change_tenant(struct qp *qp, struct path **path);
+
 /* Returns where the next packet's payload goes in the outbox. */
 static inline uint8_t *wire_payload(const struct qp *qp, const struct packet *packet)
 {

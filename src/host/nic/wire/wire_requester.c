@@ -40,14 +40,14 @@ void wire_requester_init(struct qp *qp)
     sender_init(&state->sender, &qp->attributes, qp->attributes.sq_psn);
     state->retransmit_timer.fire = on_retransmit_timer;
     state->oldest_psn = qp->attributes.sq_psn;
-    qp->requester.awaits_acks = qp->type == IBV_QPT_RC;
+    qp->requester.awaits_acks = qp_is_reliable(qp);
 }
 
 static void dequeue_waiter(struct wire *wire)
 {
     struct waiter *waiter = &wire->requester.tx.waiter;
 
-    if (wire->qp->type == IBV_QPT_RC)
+    if (qp_is_reliable(wire->qp))
         remote_host_dequeue(wire->path->remote_host, wire->path->wait_queue, waiter);
     else
         tx_socket_dequeue(&wire->path->tx_socket, waiter);
@@ -114,7 +114,7 @@ static bool may_send(struct qp *qp, uint32_t payload_size)
 {
     struct wire_requester *state = &qp->wire->requester;
 
-    if (qp->type != IBV_QPT_RC)
+    if (!qp_is_reliable(qp))
         return wire_passes_tx_socket(qp, &state->tx, payload_size);
     /*
      * Queued responses may be blocked on the tenant's staged writes. Send nothing more, so that
@@ -132,7 +132,7 @@ static void record_sent(struct qp *qp, const struct packet *packet, uint32_t psn
     struct engine *engine = qp->context->engine;
     uint32_t cost_bytes = size + psns * link_packet_cost(0);
 
-    if (qp->type != IBV_QPT_RC) {
+    if (!qp_is_reliable(qp)) {
         tx_socket_charge(&qp->wire->path->tx_socket, cost_bytes);
         return;
     }
@@ -154,7 +154,7 @@ static struct packet describe_packet(const struct qp *qp, bool starts, bool ends
     const struct requester *requester = &qp->requester;
     struct packet packet = request_packet_describe(qp, starts, ends);
 
-    packet.psn = qp->type == IBV_QPT_RC
+    packet.psn = qp_is_reliable(qp)
                      ? qp->wire->requester.sender.next
                      : psn_add(requester->message.psn,
                                requester->offset / mtu_bytes(qp->attributes.path_mtu));
@@ -185,9 +185,10 @@ static enum verdict send_payload(struct qp *qp, uint32_t *size)
 /*
  * Nothing acknowledges a READ response, so only the requester can pace the responses. A READ is
  * therefore requested in parts, each of which fits the window. If the QP allows few outstanding
- * READs, each part is a larger fraction of the window. An atomic is one part.
+ * READs, each part is a larger fraction of the window. Any other request that gets a response is
+ * one part.
  */
-static enum verdict send_read_or_atomic(struct qp *qp, uint32_t *size)
+static enum verdict ask_for_response(struct qp *qp, uint32_t *size)
 {
     const struct requester *requester = &qp->requester;
     struct wire_requester *state = &qp->wire->requester;
@@ -205,8 +206,12 @@ static enum verdict send_read_or_atomic(struct qp *qp, uint32_t *size)
         return VERDICT_BLOCKED;
 
     struct packet packet = describe_packet(qp, true, true);
-    packet.remote.addr += requester->offset;
-    packet.remote.length = *size;
+    if (packet.kind.verb == IBV_WR_RDMA_READ) {
+        packet.remote.addr += requester->offset;
+        packet.remote.length = *size;
+    } else if (packet.size) {
+        memcpy(wire_payload(qp, &packet), packet.payload, packet.size);
+    }
     wire_emit(qp, &packet);
     record_sent(qp, &packet, psns, *size);
     return VERDICT_DONE;
@@ -224,7 +229,7 @@ enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size)
     if (work->operation->kind == OPERATION_ATOMIC &&
         !mr_check(qp->pd, &work->sges[0], IBV_ACCESS_LOCAL_WRITE))
         return VERDICT_LOCAL_PROTECTION;
-    return verb_has_response(work->wqe.opcode) ? send_read_or_atomic(qp, size)
+    return verb_has_response(work->wqe.opcode) ? ask_for_response(qp, size)
                                                : send_payload(qp, size);
 }
 
@@ -342,6 +347,8 @@ static enum ibv_wc_status check_response(struct qp *qp, const struct packet *pac
     uint32_t offset = unacked_offset(qp);
     bool is_atomic = packet->kind.role == ROLE_ATOMIC_RESPONSE;
 
+    if (verb_has_empty_response(work->wqe.opcode))
+        return is_atomic || packet->size ? IBV_WC_BAD_RESP_ERR : IBV_WC_SUCCESS;
     if (work->inline_data || offset > work->size ||
         (is_atomic ? work->operation->kind != OPERATION_ATOMIC
                    : !operation_is_read(work->operation)) ||
@@ -440,7 +447,7 @@ enum job_outcome wire_requester_run(struct qp *qp)
     if (qp->state != IBV_QPS_RTS)
         return outcome;
     end_burst(qp);
-    if (qp->type == IBV_QPT_RC && (outcome != JOB_SLEEPS || wire->requester.tx.is_blocked))
+    if (qp_is_reliable(qp) && (outcome != JOB_SLEEPS || wire->requester.tx.is_blocked))
         remote_host_wake_next(wire->path->remote_host);
     else if (!wire->requester.tx.is_blocked)
         dequeue_waiter(wire);

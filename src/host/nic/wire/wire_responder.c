@@ -54,7 +54,7 @@ void wire_responder_begin(struct qp *qp, const struct packet *packet)
     state->arrival = receiver_classify(&state->receiver, packet, qp->attributes.path_mtu);
     counters->repeated_packets += state->arrival == ARRIVAL_DUPLICATE;
     counters->early_packets += state->arrival == ARRIVAL_OUT_OF_SEQUENCE;
-    if (state->arrival == ARRIVAL_EXPECTED && packet->kind.ends)
+    if (state->arrival == ARRIVAL_EXPECTED && packet->kind.ends && packet->kind.verb != WR_FLUSH)
         classify(qp, max_u64(state->receiver.offset + packet->size, state->receiver.remote.length));
 }
 
@@ -71,6 +71,7 @@ static struct message describe(const struct qp *qp, const struct packet *packet,
         .immediate = packet->immediate,
         .psn = qp->responder.expected_psn,
         .next_psn = psn_add(packet->psn, psns),
+        .srq_number = packet->srq_number,
         .solicited = packet->solicited,
     };
 }
@@ -127,29 +128,46 @@ static enum verdict place_payload(struct qp *qp, const struct packet *packet)
     return VERDICT_DONE;
 }
 
-static enum verdict respond_to_atomic(struct qp *qp, const struct packet *packet)
+static enum verdict execute_once(struct qp *qp, const struct packet *packet)
+{
+    struct wire_responder *state = &qp->wire->responder;
+    struct message message = describe(qp, packet, packet->remote, 1);
+    struct atomic_request atomic = {
+        .message = &message,
+        .operands = {packet->compare_add, packet->swap},
+        .dma = &state->dma,
+        .tag = tag_of(packet),
+    };
+
+    if (packet->kind.verb == WR_FLUSH)
+        return responder_execute_flush(
+            qp, &message,
+            &(struct flush_scope){packet->remote.length, packet->placement, packet->selectivity});
+    if (packet->kind.verb == IBV_WR_ATOMIC_WRITE)
+        memcpy(&atomic.operands.swap, packet->payload, sizeof(atomic.operands.swap));
+    return atomic_apply(&state->atomic, qp, &atomic);
+}
+
+/* Answers an atomic, an ATOMIC WRITE or a FLUSH. A duplicate is answered, but not executed again.
+ */
+static enum verdict respond_once(struct qp *qp, const struct packet *packet)
 {
     struct wire_responder *state = &qp->wire->responder;
     struct packet response = packet_acknowledge(packet->psn, SYNDROME_ACK, 0);
+    bool has_result = verb_is_atomic(packet->kind.verb);
 
     if (state->arrival == ARRIVAL_EXPECTED) {
-        struct message message = describe(qp, packet, packet->remote, 1);
-        struct atomic_request atomic = {
-            .message = &message,
-            .operands = {packet->compare_add, packet->swap},
-            .dma = &state->dma,
-            .tag = tag_of(packet),
-        };
-        enum verdict verdict = atomic_apply(&state->atomic, qp, &atomic);
+        enum verdict verdict = execute_once(qp, packet);
 
         if (verdict != VERDICT_DONE)
             return verdict;
         receiver_accept(&state->receiver, packet, qp->attributes.path_mtu);
-        receiver_save_atomic(&state->receiver, packet->psn, state->atomic.original);
+        if (has_result)
+            receiver_save_atomic(&state->receiver, packet->psn, state->atomic.original);
     }
-    response.kind.role = ROLE_ATOMIC_RESPONSE;
+    response.kind = packet_kind_of_response(packet->kind.verb);
     response.msn = state->receiver.msn;
-    if (receiver_find_atomic(&state->receiver, packet->psn, &response.original))
+    if (!has_result || receiver_find_atomic(&state->receiver, packet->psn, &response.original))
         emit_response(qp, &response);
     return VERDICT_DONE;
 }
@@ -275,8 +293,8 @@ static enum verdict execute(struct qp *qp, const struct packet *packet)
      */
     if (!list_is_empty(&state->dma.writes))
         return VERDICT_BLOCKED;
-    return verb_is_atomic(packet->kind.verb) ? respond_to_atomic(qp, packet)
-                                             : respond_to_read(qp, packet);
+    return packet->kind.verb == IBV_WR_RDMA_READ ? respond_to_read(qp, packet)
+                                                 : respond_once(qp, packet);
 }
 
 static void record_nak(struct wire_responder *state, enum verdict verdict, uint32_t psn)
@@ -375,9 +393,10 @@ void wire_responder_send_final_ack(struct qp *qp, bool is_closing)
                   : packet_acknowledge(psn_previous(first_unlanded_psn(state)), SYNDROME_ACK,
                                        state->receiver.msn);
     dma_queue_reset(&state->dma);
-    if (state->has_sent_final_ack || qp->type != IBV_QPT_RC)
+    if (state->has_sent_final_ack || !qp_is_reliable(qp) || qp->type == IBV_QPT_XRC_SEND)
         return;
     state->has_sent_final_ack = true;
+    response.transport = transport_peer_type(qp->type);
     response.qpn = qp->attributes.dest_qp_num;
     /*
      * Skip a repeated ACK. If a READ's responses were cut short, the ACK would only make the peer

@@ -122,8 +122,8 @@ static bool apply_atomic(const struct soft_context *context, const struct bounce
         return false;
     memcpy(&operands, bounce, sizeof(operands));
 
-    uint64_t original = operands_apply(&operands, request->kind == BOUNCE_FETCH_ADD,
-                                       (_Atomic uint64_t *)request->address);
+    uint64_t original =
+        operands_apply(&operands, request->kind, (_Atomic uint64_t *)request->address);
     memcpy(bounce, &original, sizeof(original));
     return true;
 }
@@ -187,7 +187,7 @@ static bool execute_one(struct soft_context *context, uint32_t seq)
 
     if (request->kind == BOUNCE_OUT)
         return is_allowed(context, request) && copy_out(context, request);
-    if (request->kind == BOUNCE_FETCH_ADD || request->kind == BOUNCE_COMPARE_SWAP)
+    if (bounce_is_atomic(request->kind))
         return apply_atomic(context, request);
 
     struct failed_write *failure = writable_state(context, request);
