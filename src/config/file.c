@@ -81,7 +81,7 @@ static int set_key(struct config_reader *reader, const struct ini_line *line, st
 /* Refuses a repeated key, whose value would silently replace the first. Lists may repeat. */
 static int check_duplicate_key(struct config_reader *reader, const char *key, struct reason *reason)
 {
-    static const char *const lists[] = {"peers", "dscp2prio", "uid", "gid"};
+    static const char *const lists[] = {"peers", "dscp2prio", "uid", "gid", "vf"};
 
     for (size_t i = 0; i < ARRAY_SIZE(lists); i++) {
         if (strcasecmp(key, lists[i]) == 0)

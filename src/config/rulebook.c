@@ -94,6 +94,50 @@ int cgroup_pattern_parse(const char *text, char pattern[RULE_CGROUP_SIZE], struc
     return 0;
 }
 
+/* Rates apply to each port, so a second function of one parent would double an account's rates. */
+static int check_function(const struct rulebook *rulebook, const char *account,
+                          const struct virtual_function *function, struct reason *reason)
+{
+    for (size_t i = 0; i < rulebook->count; i++) {
+        const struct account_section *other = &rulebook->sections[i];
+
+        for (uint32_t j = 0; j < other->function_count; j++) {
+            if (strcmp(other->functions[j].parent, function->parent) != 0)
+                continue;
+            if (strcmp(other->name, account) == 0)
+                return reason_set(reason, -EINVAL, "an account can have only one function of %s",
+                                  function->parent);
+            if (other->functions[j].index == function->index)
+                return reason_set(reason, -EINVAL, "%s/%u already belongs to account '%s'",
+                                  function->parent, function->index, other->name);
+        }
+    }
+    return 0;
+}
+
+static int parse_functions(const struct rulebook *rulebook, struct account_section *section,
+                           const char *list, struct reason *reason)
+{
+    if (section_is_pattern(section))
+        return reason_set(reason, -EINVAL,
+                          "'%s' stands for any number of accounts, so it can have no vf",
+                          section->name);
+    do {
+        size_t length = strcspn(list, ",");
+        struct virtual_function function;
+
+        if (section->function_count == SECTION_MAX_FUNCTIONS)
+            return reason_set(reason, -EINVAL, "give %d at most, and the rest in another section",
+                              SECTION_MAX_FUNCTIONS);
+        if (virtual_function_parse(list, length, &function, reason) ||
+            check_function(rulebook, section->name, &function, reason))
+            return -EINVAL;
+        section->functions[section->function_count++] = function;
+        list += length;
+    } while (*list++);
+    return 0;
+}
+
 int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
                  struct reason *reason)
 {
@@ -105,12 +149,14 @@ int rulebook_set(struct rulebook *rulebook, const char *key, const char *value,
         return parse_ids(&section->gids, value, true, reason);
     if (strcasecmp(key, "cgroup") == 0)
         return cgroup_pattern_parse(value, section->cgroup, reason);
+    if (strcasecmp(key, "vf") == 0)
+        return parse_functions(rulebook, section, value, reason);
     for (enum term term = 0; term < TERM_COUNT; term++) {
         if (strcasecmp(key, term_specs[term].key) == 0)
             return terms_parse(&section->terms, term, value, reason);
     }
 #define X(name, key, ...) ", " key
-    return reason_set(reason, -EINVAL, "the keys are uid, gid, cgroup" TERMS(X));
+    return reason_set(reason, -EINVAL, "the keys are uid, gid, cgroup, vf" TERMS(X));
 #undef X
 }
 

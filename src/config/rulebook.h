@@ -9,10 +9,12 @@
 
 #include "abi/terms.h"
 #include "base/log.h"
+#include "params/virtual_function.h"
 
 #define RULEBOOK_MAX_SECTIONS 4096
 #define RULE_MAX_RANGES 32
 #define RULE_CGROUP_SIZE 200
+#define SECTION_MAX_FUNCTIONS 16
 
 struct id_ranges {
     uint32_t count;
@@ -25,6 +27,9 @@ struct account_section {
     int line_number;
     char name[LIMIT_NAME_SIZE]; /* A * in the name matches any text. */
     struct terms terms;
+    /* The virtual functions to which `fairverbs enforce` gives the account's rates. */
+    uint32_t function_count;
+    struct virtual_function functions[SECTION_MAX_FUNCTIONS];
 
     /*
      * The section's rule. A connection matches if it meets every condition that is given. A section

@@ -37,7 +37,7 @@ set_target_properties(count-allocations PROPERTIES
     PREFIX "" C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_script_tests(system bench-run bindings commands configuration containers counters daemon data-path
-                 descriptors devices doctor drop-in env
+                 descriptors devices doctor drop-in enforce env
                  faults gate gate-sharing injection install journal load matrix memory-paths metrics names
                  policy qos scripts settings sharing stock-programs top users)
 

@@ -1,6 +1,7 @@
 /*
- * Answers REQUEST_LIST_RULES: which rules of the configuration file have matched a client. The
- * session's thread calls this, and it takes the registry's lock.
+ * Answers REQUEST_LIST_RULES: the rules of the configuration file, which of them have matched a
+ * client, and the accounts' virtual functions. The session's thread calls this, and it takes the
+ * registry's lock.
  */
 #pragma once
 

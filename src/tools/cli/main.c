@@ -36,6 +36,7 @@ static const struct {
     {"doctor", NULL, TOOLS_HELPER, "check this host, and say how to mend it"},
     {"tenant", command_tenant, NULL, "list your tenants, or set their weights and rates"},
     {"account", command_account, NULL, "list accounts, or set their shares, rates and quotas"},
+    {"enforce", NULL, TOOLS_HELPER, "turn accounts' terms into limits of the kernel and the NIC"},
     {"qos", command_qos, NULL, "show or set a port's traffic classes"},
     {"net", command_net, NULL, "apply, show and trace virtual networks"},
     {"fault", command_fault, NULL, "make one of your tenants meet an error"},

@@ -7,13 +7,14 @@
 #include "tools/common/subcommand.h"
 #include "tools/counters/counters.h"
 #include "tools/doctor/doctor.h"
+#include "tools/enforce/enforce.h"
 #include "tools/helper/commands.h"
 #include "tools/swap/commands.h"
 #include "tools/top/top.h"
 
 static const struct command_spec command = {
     .name = "fairverbs-tools",
-    .operands = "capture|counters|doctor|secret|swap|top [ARGUMENT]...",
+    .operands = "capture|counters|doctor|enforce|secret|swap|top [ARGUMENT]...",
     .summary = "Holds some of the commands of 'fairverbs'. Run them through that program.",
     .example = "fairverbs top",
     .options = (const struct option_spec[]){{0}},
@@ -22,13 +23,10 @@ static const struct command_spec command = {
 int main(int argc, char **argv)
 {
     static const struct subcommand commands[] = {
-        {"capture", command_capture},
-        {"counters", command_counters},
-        {"doctor", command_doctor},
-        {"secret", command_secret},
-        {"swap", command_swap},
-        {"top", command_top},
-        {0},
+        {"capture", command_capture}, {"counters", command_counters},
+        {"doctor", command_doctor},   {"enforce", command_enforce},
+        {"secret", command_secret},   {"swap", command_swap},
+        {"top", command_top},         {0},
     };
 
     /* Operators look for a process such as `fairverbs swap serve` under the name that they typed.
