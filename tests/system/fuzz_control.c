@@ -89,6 +89,12 @@ static int call(int socket, struct request request)
     REQUIRE(error != -ECONNRESET && error <= 0);
     while (!error && rows--)
         REQUIRE(!message_receive(socket, &(struct terms_row){0}, sizeof(struct terms_row), NULL));
+    if (!error && request.type == REQUEST_LIST_OBJECTS && reply.number) {
+        static struct inventory_row objects[INVENTORY_MAX_ROWS];
+
+        REQUIRE(reply.number <= INVENTORY_MAX_ROWS &&
+                !message_receive(socket, objects, reply.number * sizeof(*objects), NULL));
+    }
     descriptors_close(&sent);
     descriptors_close(&received);
     return error;

@@ -97,6 +97,7 @@ add_verbs_topic(advice          plain confined:long non_operator:long unmoved:lo
 add_verbs_topic(forking         plain:quick confined non_operator unmoved)
 add_verbs_topic(races           plain confined non_operator unmoved)
 add_verbs_topic(registration    plain:quick confined non_operator unmoved)
+add_verbs_topic(dmabuf          plain:quick)
 add_verbs_topic(posting         plain:quick confined non_operator unmoved)
 
 add_library(verbs-plugin MODULE plugin.c)

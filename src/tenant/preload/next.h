@@ -17,6 +17,7 @@
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/shm.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/xattr.h>
@@ -36,7 +37,8 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
     X(mmap) X(munmap) X(mremap) X(madvise) X(mprotect) X(pkey_mprotect) X(mlock) X(mlock2)       \
     X(munlock) X(mlockall) X(munlockall) X(brk) X(sbrk) X(shmat) X(shmdt) X(ioctl) X(syscall)    \
     X(free) X(realloc) X(malloc_trim) X(dlclose) X(_Fork) X(clone) X(pthread_create)       \
-    X(process_madvise) X(remap_file_pages)
+    X(process_madvise) X(remap_file_pages)                                                       \
+    X(socket) X(send) X(sendto) X(sendmsg) X(recv) X(recvfrom) X(recvmsg)
 // clang-format on
 
 enum next_function {
