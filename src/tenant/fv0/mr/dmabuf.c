@@ -57,25 +57,24 @@ static int explain_mmap_failure(int cause)
 struct ibv_mr *soft_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t size, uint64_t iova,
                                   int fd, int access)
 {
-    uint64_t skew = offset % getpagesize();
     int error = check_buffer(fd, offset, size);
 
     if (error)
         return null_with_errno(error);
-    if ((access & ~DMABUF_ACCESS) || iova % getpagesize() != skew)
+    if ((access & ~DMABUF_ACCESS) || iova % getpagesize() != offset % getpagesize())
         return null_with_errno(-EINVAL);
 
+    /* Some exporters ignore mmap()'s offset, so the mapping starts at the buffer's first byte. */
     int protection = access & IBV_ACCESS_LOCAL_WRITE ? PROT_READ | PROT_WRITE : PROT_READ;
-    uint8_t *pages = mmap(NULL, skew + size, protection, MAP_SHARED, fd, (off_t)(offset - skew));
+    uint8_t *pages = mmap(NULL, offset + size, protection, MAP_SHARED, fd, 0);
     if (pages == MAP_FAILED)
         return null_with_errno(explain_mmap_failure(errno));
 
-    struct ibv_mr *mr = mr_register_dmabuf_mapping(pd, pages + skew, size, iova, access);
+    struct ibv_mr *mr = mr_register_dmabuf_mapping(pd, pages, offset, size, iova, access);
     if (!mr) {
         error = -errno;
-        munmap(pages, skew + size);
+        munmap(pages, offset + size);
         return null_with_errno(error);
     }
-    mr->addr = (void *)(uintptr_t)offset; /* As libibverbs sets it. */
     return mr;
 }

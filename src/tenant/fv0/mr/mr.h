@@ -16,6 +16,7 @@ struct soft_mr {
     struct tracked_range *range;
     struct soft_mr *next_by_key;
     bool is_dmabuf;            /* `registered.address` is in the library's mapping of a dma-buf. */
+    uint64_t dmabuf_offset;    /* How far into that mapping the region starts. */
     bool has_truncatable_file; /* See struct memory_scan. */
     atomic_bool is_mapped;     /* Whether `segment` is set, for readers that lack process_lock(). */
 

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 #include "tenant/common/errors.h"
 #include "tenant/common/process.h"
@@ -29,11 +28,11 @@ static void free_range(struct tracked_range *range)
 void mr_free(void *object)
 {
     struct soft_mr *mr = object;
-    uint64_t skew = mr->registered.address % getpagesize();
 
     free_range(mr->range);
     if (mr->is_dmabuf)
-        munmap((void *)(mr->registered.address - skew), skew + mr->registered.size);
+        munmap((void *)(mr->registered.address - mr->dmabuf_offset),
+               mr->dmabuf_offset + mr->registered.size);
     free(mr);
 }
 
@@ -178,10 +177,16 @@ struct ibv_mr *soft_alloc_null_mr(struct ibv_pd *pd)
     return mr;
 }
 
-struct ibv_mr *mr_register_dmabuf_mapping(struct ibv_pd *pd, void *address, size_t size,
-                                          uint64_t iova, unsigned access)
+struct ibv_mr *mr_register_dmabuf_mapping(struct ibv_pd *pd, uint8_t *mapping, uint64_t offset,
+                                          size_t size, uint64_t iova, unsigned access)
 {
-    return create_mr(pd, address, size, iova, access, true);
+    struct ibv_mr *mr = create_mr(pd, mapping + offset, size, iova, access, true);
+
+    if (mr) {
+        soft_mr_of(mr)->dmabuf_offset = offset;
+        mr->addr = (void *)(uintptr_t)offset; /* As libibverbs sets it. */
+    }
+    return mr;
 }
 
 static void replace_range(struct soft_mr *mr, struct tracked_range *range)

@@ -15,9 +15,12 @@ int soft_rereg_mr(struct ibv_mr *verbs, int flags, struct ibv_pd *pd, void *addr
                   int access);
 int soft_dereg_mr(struct ibv_mr *verbs);
 
-/* Like soft_reg_mr(), for a mapping of a dma-buf. On success the region owns the mapping. */
-struct ibv_mr *mr_register_dmabuf_mapping(struct ibv_pd *pd, void *address, size_t size,
-                                          uint64_t iova, unsigned access);
+/*
+ * Like soft_reg_mr(), for the bytes from `offset` to the end of a mapping of a dma-buf. On success
+ * the region owns the mapping.
+ */
+struct ibv_mr *mr_register_dmabuf_mapping(struct ibv_pd *pd, uint8_t *mapping, uint64_t offset,
+                                          size_t size, uint64_t iova, unsigned access);
 
 /* Frees a struct soft_mr that the daemon no longer knows or maps. */
 void mr_free(void *object);
