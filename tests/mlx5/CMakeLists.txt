@@ -19,4 +19,4 @@ set_target_properties(habits PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMA
 add_executable(mlx5-programs programs.c)
 target_link_libraries(mlx5-programs PRIVATE verbs_fixture mlx5)
 
-add_script_tests(mlx5 rig habits)
+add_script_tests(mlx5 rig habits loading)

@@ -66,6 +66,17 @@ static void quota_ends_each_kind_of_object(void)
     assert_null(ibv_alloc_pd(device_open()));
 }
 
+/* A parent domain is no PD of the device, though the same verb frees both. */
+static void quota_ignores_parent_domains(void)
+{
+    struct ibv_context *context = device_open();
+    struct ibv_parent_domain_init_attr init = {.pd = pd_new(context)};
+
+    expect_quota(ibv_alloc_pd(context), dealloc_pd);
+    release(own_if_supported(ibv_alloc_parent_domain(context, &init), dealloc_pd));
+    assert_null(ibv_alloc_pd(context));
+}
+
 static void quota_ends_contexts(void)
 {
     struct ibv_device *device = device_open()->device;
@@ -124,6 +135,7 @@ int main(int argc, char **argv)
     const struct test tests[] = {
         TEST(quota_is_reported_as_the_limit),
         TEST(quota_ends_each_kind_of_object),
+        TEST(quota_ignores_parent_domains),
         TEST(quota_ends_contexts),
         TEST(quota_ends_registered_bytes),
         TEST(marking_is_put_on_a_qp_or_refused),

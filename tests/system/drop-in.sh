@@ -1,6 +1,7 @@
 #!/bin/bash
 # The drop-in's exported symbols and dependencies, and the verbs that it does not support.
-source "$(dirname "$0")/loading-lib.sh"
+source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/../loading/lib.sh"
 
 test_every_verb_on_a_device_is_overridden() { # labels: quick
     expect_overrides "$(system_libibverbs)"
@@ -30,6 +31,11 @@ test_libraries_need_only_an_old_glibc() { # labels: quick
 test_verbs_that_are_not_built_say_so() { # labels: quick
     start_daemon
     fairverbs run -- system-unsupported fv0
+}
+
+test_verbs_of_newer_releases_work_or_say_so() { # labels: quick
+    start_daemon
+    expect_newer_verbs fv0
 }
 
 test_wait_and_enable_are_executed() { # labels: quick

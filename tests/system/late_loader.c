@@ -16,7 +16,6 @@
 #define LIFETIME_SECONDS 60
 #define SIZE (1 << 20)
 #define PORT 1
-#define GID_INDEX 1
 
 #define VERB(name) ((__typeof__(&(name)))need(dlvsym(library, #name, "IBVERBS_1.1"), #name))
 
@@ -60,10 +59,12 @@ static void connect_to_itself(struct ibv_qp *qp)
         [IBV_QPS_RTS] = IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
                         IBV_QP_MAX_QP_RD_ATOMIC,
     };
+    const char *chosen_gid = getenv("TEST_GID_INDEX");
+    uint8_t gid_index = chosen_gid ? strtoul(chosen_gid, NULL, 10) : 1;
     struct ibv_qp_attr attributes = {
         .port_num = PORT,
         .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
-        .ah_attr = {.grh = {.sgid_index = GID_INDEX, .hop_limit = 1},
+        .ah_attr = {.grh = {.sgid_index = gid_index, .hop_limit = 1},
                     .is_global = 1,
                     .port_num = PORT},
         .path_mtu = IBV_MTU_1024,
@@ -72,7 +73,7 @@ static void connect_to_itself(struct ibv_qp *qp)
         .retry_cnt = 6,
     };
 
-    check(VERB(ibv_query_gid)(qp->context, PORT, GID_INDEX, &attributes.ah_attr.grh.dgid),
+    check(VERB(ibv_query_gid)(qp->context, PORT, gid_index, &attributes.ah_attr.grh.dgid),
           "reading the GID");
     for (enum ibv_qp_state state = IBV_QPS_INIT; state <= IBV_QPS_RTS; state++) {
         attributes.qp_state = state;

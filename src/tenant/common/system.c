@@ -108,6 +108,16 @@ void *system_find_in_any(const char *name)
     return found;
 }
 
+/* A pointer to the provider's table of operations follows the public part of a device. */
+void *system_find_in_provider(const struct ibv_device *device, const char *library,
+                              const char *name)
+{
+    void *provider = device ? loaded_pin(*(void *const *)(device + 1)) : NULL;
+    void *found = provider ? loaded_find(provider, name) : NULL;
+
+    return found ? found : loaded_find_by_file_name(library, name);
+}
+
 /* What a provider calls to make a context. It has been the same since rdma-core 17. */
 void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd, size_t size,
                                     struct verbs_context *context_offset, uint32_t driver_id);

@@ -29,6 +29,13 @@ void *system_find(int copy, const char *name);
 void *system_find_in_any(const char *name);
 
 /*
+ * Finds a vendor's function in the device's provider, under whatever name that was loaded. If the
+ * device is NULL or another vendor's, any library whose file name contains `library` serves.
+ */
+void *system_find_in_provider(const struct ibv_device *device, const char *library,
+                              const char *name);
+
+/*
  * Returns a value for `priv` in the struct verbs_context of a software device, or NULL. libibverbs
  * dispatches through that pointer, so with this value every verb that we do not know fails with
  * EOPNOTSUPP.

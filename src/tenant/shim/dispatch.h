@@ -62,11 +62,10 @@ static inline bool is_soft(const struct ibv_context *context)
     EITHER(type, ibv_##name, context, UNLESS_FAULT(name, context, failure, soft_##name arguments), \
            accounting_##name arguments, parameters)
 /* A verb that destroys an object, and on a real device refunds the object's quota. */
-#define DESTROY(name, object, quota, size_bytes, ours, theirs)             \
-    EITHER(int, ibv_##name, (object)->context,                             \
-           UNLESS_FAULT(name, (object)->context, errno, ours(object)),     \
-           REFUNDED((object)->context, quota, size_bytes, theirs(object)), \
-           (struct ibv_##object * object))
+#define DESTROY(name, object, quota, size_bytes, ours, theirs)         \
+    EITHER(int, ibv_##name, (object)->context,                         \
+           UNLESS_FAULT(name, (object)->context, errno, ours(object)), \
+           REFUNDED(object, quota, size_bytes, theirs(object)), (struct ibv_##object * object))
 #define FALLIBLE_GATED(type, name, context, failure, parameters, arguments)                      \
     EXPORT type ibv_##name parameters                                                            \
     {                                                                                            \

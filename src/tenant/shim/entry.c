@@ -109,7 +109,10 @@ FALLIBLE_GATED(struct ibv_cq *, create_cq, context, NULL,
       (struct ibv_context *context, int cqe, void *cq_context, struct ibv_comp_channel *channel,
       int comp_vector),
      (context, cqe, cq_context, channel, comp_vector))
-DESTROY(destroy_cq, cq, QUOTA_CQS, 0, gated_destroy_cq, gated_destroy_cq)
+/* The program may name the CQ by the hidden one that it found in a QP. */
+EITHER(int, ibv_destroy_cq, cq->context,
+       UNLESS_FAULT(destroy_cq, cq->context, errno, gated_destroy_cq(cq)),
+       REFUNDED(gated_cq_resolve(cq), QUOTA_CQS, 0, gated_destroy_cq(cq)), (struct ibv_cq *cq))
 
 FALLIBLE_GATED(struct ibv_qp *, create_qp, pd->context, NULL,
       (struct ibv_pd *pd, struct ibv_qp_init_attr *qp_init_attr), (pd, qp_init_attr))

@@ -1,7 +1,6 @@
 /*
  * The exported verbs that allocate and register memory. On a real device each region is charged to
- * the account's quotas exactly once. libibverbs builds some of these verbs on others, which it may
- * or may not call through our symbols, so only its basic ones are called from here.
+ * the account's quotas exactly once.
  *
  * Any thread may call these functions.
  */
@@ -14,31 +13,51 @@
 #undef ibv_reg_mr
 #undef ibv_reg_mr_iova
 
-static struct ibv_mr *reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
-                             unsigned access)
+/*
+ * libibverbs builds these verbs on each other, in an order that differs between releases, and may
+ * do so through our symbols. Only the outermost call is charged.
+ */
+static _Thread_local bool is_registering;
+
+#define REGISTER_ON_REAL_DEVICE(verb, pd, length, arguments)                                     \
+    ({                                                                                           \
+        bool is_nested = is_registering;                                                         \
+        is_registering = true;                                                                   \
+        struct ibv_mr *mr = is_nested                                                            \
+                                ? SYSTEM_OR(NO_OBJECT, (pd)->context, verb, arguments)           \
+                                : CHARGED((pd)->context, QUOTA_MRS, length,                      \
+                                          SYSTEM_OR(NO_OBJECT, (pd)->context, verb, arguments)); \
+        is_registering = is_nested;                                                              \
+        mr;                                                                                      \
+    })
+
+static struct ibv_mr *reg_soft_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
+                                  unsigned access)
 {
-    if (is_soft(pd->context))
-        return UNLESS_FAULT(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
-    return CHARGED(
-        pd->context, QUOTA_MRS, length,
-        SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_mr_iova2, (pd, addr, length, iova, access)));
+    return UNLESS_FAULT(reg_mr, pd->context, NULL, soft_reg_mr(pd, addr, length, iova, access));
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr(struct ibv_pd *pd, void *addr, size_t length, int access)
 {
-    return reg_mr(pd, addr, length, (uintptr_t)addr, access);
+    if (is_soft(pd->context))
+        return reg_soft_mr(pd, addr, length, (uintptr_t)addr, access);
+    return REGISTER_ON_REAL_DEVICE(ibv_reg_mr, pd, length, (pd, addr, length, access));
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                       int access)
 {
-    return reg_mr(pd, addr, length, iova, access);
+    if (is_soft(pd->context))
+        return reg_soft_mr(pd, addr, length, iova, access);
+    return REGISTER_ON_REAL_DEVICE(ibv_reg_mr_iova, pd, length, (pd, addr, length, iova, access));
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_iova2(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
                                        unsigned access)
 {
-    return reg_mr(pd, addr, length, iova, access);
+    if (is_soft(pd->context))
+        return reg_soft_mr(pd, addr, length, iova, access);
+    return REGISTER_ON_REAL_DEVICE(ibv_reg_mr_iova2, pd, length, (pd, addr, length, iova, access));
 }
 
 EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
@@ -47,9 +66,8 @@ EXPORT struct ibv_mr *ibv_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size
     if (is_soft(pd->context))
         return UNLESS_FAULT(reg_mr, pd->context, NULL,
                             soft_reg_dmabuf_mr(pd, offset, length, iova, fd, access));
-    return CHARGED(pd->context, QUOTA_MRS, length,
-                   SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_dmabuf_mr,
-                             (pd, offset, length, iova, fd, access)));
+    return REGISTER_ON_REAL_DEVICE(ibv_reg_dmabuf_mr, pd, length,
+                                   (pd, offset, length, iova, fd, access));
 }
 
 /* On a software device, each valid request is one of the older verbs. */
@@ -66,9 +84,9 @@ static struct ibv_mr *reg_soft_mr_ex(struct ibv_pd *pd, const struct mr_request 
         (mask & MR_REQUEST_BUF &&
          !soft_buf_holds(request->buf, pd, request->addr, request->length)))
         return null_with_errno(-EINVAL);
-    return reg_mr(pd, request->addr, request->length,
-                  mask & MR_REQUEST_IOVA ? request->iova : (uintptr_t)request->addr,
-                  request->access);
+    return reg_soft_mr(pd, request->addr, request->length,
+                       mask & MR_REQUEST_IOVA ? request->iova : (uintptr_t)request->addr,
+                       request->access);
 }
 
 EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *mr_init_attr)
@@ -77,8 +95,7 @@ EXPORT struct ibv_mr *ibv_reg_mr_ex(struct ibv_pd *pd, struct ibv_mr_init_attr *
 
     if (is_soft(pd->context))
         return reg_soft_mr_ex(pd, request);
-    return CHARGED(pd->context, QUOTA_MRS, request->length,
-                   SYSTEM_OR(NO_OBJECT, pd->context, ibv_reg_mr_ex, (pd, mr_init_attr)));
+    return REGISTER_ON_REAL_DEVICE(ibv_reg_mr_ex, pd, request->length, (pd, mr_init_attr));
 }
 
 EXPORT struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, void *addr,

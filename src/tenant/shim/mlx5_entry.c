@@ -1,35 +1,25 @@
 /*
- * The calls of libmlx5 that would take a QP or a CQ past the gate. The drop-in is loaded first, so
- * a program that links libmlx5 gets these definitions. A program that looks the functions up in
- * libmlx5 itself gets libmlx5's, and its QPs are not gated.
+ * The calls of libmlx5 that would take a QP or a CQ past the gate. A program gets these
+ * definitions whether it links libmlx5 or looks them up (lookup.c).
  *
  * Any thread may call these functions.
  */
-#include <dlfcn.h>
 #include <infiniband/mlx5dv.h>
 
 #include "base/log.h"
-#include "tenant/common/errors.h"
+#include "tenant/shim/dispatch.h"
 #include "tenant/wrapper/qp.h"
 
-#define EXPORT __attribute__((visibility("default")))
 /* A DEVX command starts with its opcode, in two big-endian bytes. */
 #define DEVX_CREATE_QP 0x500
 
-/* libibverbs has loaded libmlx5 if the process has a context of that provider. */
-static void *find_in_libmlx5(const char *name)
-{
-    void *library = dlopen("libmlx5.so.1", RTLD_NOW | RTLD_NOLOAD);
-
-    return library ? dlsym(library, name) : NULL;
-}
-
-#define LIBMLX5(function) ((typeof(&(function)))find_in_libmlx5(#function))
+#define LIBMLX5(device, function) \
+    ((typeof(&(function)))system_find_in_provider(device, "libmlx5", #function))
 
 static struct ibv_qp *create_by_libmlx5(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
                                         void *mlx5_init)
 {
-    typeof(&mlx5dv_create_qp) create = LIBMLX5(mlx5dv_create_qp);
+    typeof(&mlx5dv_create_qp) create = LIBMLX5(verbs->device, mlx5dv_create_qp);
 
     return create ? create(verbs, init, mlx5_init) : null_with_errno(-EOPNOTSUPP);
 }
@@ -51,7 +41,10 @@ EXPORT struct ibv_qp *mlx5dv_create_qp(struct ibv_context *context,
 
 EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
 {
-    typeof(&mlx5dv_init_obj) init = LIBMLX5(mlx5dv_init_obj);
+    const struct ibv_device *device = obj_type & MLX5DV_OBJ_CQ   ? obj->cq.in->context->device
+                                      : obj_type & MLX5DV_OBJ_QP ? obj->qp.in->context->device
+                                                                 : NULL;
+    typeof(&mlx5dv_init_obj) init = LIBMLX5(device, mlx5dv_init_obj);
 
     if ((obj_type & MLX5DV_OBJ_CQ) && !gated_cq_hand_over(obj->cq.in)) {
         log_line(
@@ -66,7 +59,7 @@ EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
 EXPORT struct mlx5dv_devx_obj *mlx5dv_devx_obj_create(struct ibv_context *context, const void *in,
                                                       size_t inlen, void *out, size_t outlen)
 {
-    typeof(&mlx5dv_devx_obj_create) create = LIBMLX5(mlx5dv_devx_obj_create);
+    typeof(&mlx5dv_devx_obj_create) create = LIBMLX5(context->device, mlx5dv_devx_obj_create);
     struct mlx5dv_devx_obj *object =
         create ? create(context, in, inlen, out, outlen) : null_with_errno(-EOPNOTSUPP);
 

@@ -2,7 +2,10 @@
 
 #include "base/log.h"
 #include "params/marking.h"
+#include "tenant/common/object_set.h"
 #include "tenant/wrapper/thread_gate.h"
+
+static struct object_set charged_objects;
 
 static struct gated_context *real_context_of(const struct ibv_context *verbs)
 {
@@ -40,19 +43,45 @@ void accounting_refund(const struct quota_charge *charge)
     errno = cause;
 }
 
+void accounting_record(const struct quota_charge *charge, const void *object)
+{
+    if (real_context_of(charge->context))
+        object_set_add(&charged_objects, object);
+}
+
+bool accounting_forget(const void *object)
+{
+    return object_set_remove(&charged_objects, object);
+}
+
+struct ibv_mr *accounting_alloc_null_mr(struct ibv_pd *pd)
+{
+    return CHARGED(pd->context, QUOTA_MRS, 0,
+                   gated_context_of(pd->context)->provider.alloc_null_mr(pd));
+}
+
+struct ibv_mr *accounting_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+                                    size_t size, unsigned access)
+{
+    return CHARGED(pd->context, QUOTA_MRS, size,
+                   gated_context_of(pd->context)->provider.reg_dm_mr(pd, dm, offset, size, access));
+}
+
 int accounting_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
                         int access)
 {
     struct quota_charge charge = {.context = mr->context, .quota = QUOTA_MRS};
-    int64_t growth =
-        flags & IBV_REREG_MR_CHANGE_TRANSLATION ? counted_size(size) - counted_size(mr->length) : 0;
+    int64_t growth = flags & IBV_REREG_MR_CHANGE_TRANSLATION && object_set_has(&charged_objects, mr)
+                         ? counted_size(size) - counted_size(mr->length)
+                         : 0;
 
     if (growth > 0 && change_usage(&charge, 0, growth)) {
         errno = ENOMEM;
         return IBV_REREG_MR_ERR_INPUT;
     }
 
-    int failure = SYSTEM(ibv_rereg_mr)(mr, flags, pd, start, size, access), cause = errno;
+    int failure = SYSTEM_OF(mr->context->device, ibv_rereg_mr)(mr, flags, pd, start, size, access);
+    int cause = errno;
     if (failure ? growth > 0 : growth < 0)
         change_usage(&charge, 0, failure ? -growth : growth);
     errno = cause;
@@ -79,7 +108,7 @@ static void lower_limits(const struct ibv_context *context, struct ibv_device_at
 
 int accounting_query_device(struct ibv_context *context, struct ibv_device_attr *attributes)
 {
-    int failure = SYSTEM(ibv_query_device)(context, attributes);
+    int failure = SYSTEM_OF(context->device, ibv_query_device)(context, attributes);
 
     if (!failure)
         lower_limits(context, attributes);
@@ -114,7 +143,8 @@ struct ibv_ah *accounting_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path)
     struct ibv_ah_attr marked = *path;
     int error = accounting_mark_path(pd->context, &marked);
 
-    return error ? null_with_errno(error) : SYSTEM(ibv_create_ah)(pd, &marked);
+    return error ? null_with_errno(error)
+                 : SYSTEM_OF(pd->context->device, ibv_create_ah)(pd, &marked);
 }
 
 struct ibv_ah *accounting_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *completion,
@@ -122,7 +152,8 @@ struct ibv_ah *accounting_create_ah_from_wc(struct ibv_pd *pd, struct ibv_wc *co
 {
     struct ibv_ah_attr path;
 
-    if (SYSTEM(ibv_init_ah_from_wc)(pd->context, port, completion, header, &path))
+    if (SYSTEM_OF(pd->context->device, ibv_init_ah_from_wc)(pd->context, port, completion, header,
+                                                            &path))
         return NULL;
     return accounting_create_ah(pd, &path);
 }

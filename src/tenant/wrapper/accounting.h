@@ -24,25 +24,41 @@ int accounting_charge(const struct quota_charge *charge);
 /* Preserves errno. */
 void accounting_refund(const struct quota_charge *charge);
 
+/*
+ * Only an object that was charged is refunded, and not a parent domain, an imported object or a
+ * vendor's. accounting_forget() returns whether the object had been recorded. Both preserve errno.
+ */
+void accounting_record(const struct quota_charge *charge, const void *object);
+bool accounting_forget(const void *object);
+
 /* Charges the quota, then evaluates `make`, which gives an object or NULL. Refunds on failure. */
 #define CHARGED(context, quota, size_bytes, make)                                     \
     ({                                                                                \
         struct quota_charge charge = {context, quota, size_bytes};                    \
         int charge_error = accounting_charge(&charge);                                \
         typeof(make) created = charge_error ? null_with_errno(charge_error) : (make); \
-        if (!charge_error && !created)                                                \
+        if (created)                                                                  \
+            accounting_record(&charge, created);                                      \
+        else if (!charge_error)                                                       \
             accounting_refund(&charge);                                               \
         created;                                                                      \
     })
 
-/* Evaluates `destroy`, which gives 0 or an errno, and refunds the quota on success. */
-#define REFUNDED(context, quota, size_bytes, destroy)              \
-    ({                                                             \
-        struct quota_charge charge = {context, quota, size_bytes}; \
-        int failure = (destroy);                                   \
-        if (!failure)                                              \
-            accounting_refund(&charge);                            \
-        failure;                                                   \
+/*
+ * Evaluates `destroy`, which gives 0 or an errno, and refunds the quota on success. The object is
+ * forgotten first, because another thread's new object may get its address.
+ */
+#define REFUNDED(object, quota, size_bytes, destroy)                         \
+    ({                                                                       \
+        struct quota_charge charge = {(object)->context, quota, size_bytes}; \
+        const void *destroyed = (object);                                    \
+        bool was_charged = accounting_forget(destroyed);                     \
+        int failure = (destroy);                                             \
+        if (was_charged && failure)                                          \
+            accounting_record(&charge, destroyed);                           \
+        else if (was_charged)                                                \
+            accounting_refund(&charge);                                      \
+        failure;                                                             \
     })
 
 /* Applies the account's markings to a path. Returns 0, or logs the reason and returns -EPERM. */
@@ -53,6 +69,9 @@ int accounting_query_device(struct ibv_context *context, struct ibv_device_attr 
 int accounting_query_device_ex(struct ibv_context *context,
                                const struct ibv_query_device_ex_input *input,
                                struct ibv_device_attr_ex *attributes, size_t size);
+struct ibv_mr *accounting_alloc_null_mr(struct ibv_pd *pd);
+struct ibv_mr *accounting_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *dm, uint64_t offset,
+                                    size_t size, unsigned access);
 int accounting_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *start, size_t size,
                         int access);
 struct ibv_ah *accounting_create_ah(struct ibv_pd *pd, struct ibv_ah_attr *path);

@@ -31,8 +31,14 @@ static void patch(struct gated_context *context)
         extended->create_qp_ex = gated_create_qp_ex;
     if (context->provider.create_cq_ex)
         extended->create_cq_ex = gated_create_cq_ex;
-    if (context->provider.query_device_ex && !context->provider.traits.is_run_by_daemon)
+    if (context->provider.traits.is_run_by_daemon)
+        return;
+    if (context->provider.query_device_ex)
         extended->query_device_ex = accounting_query_device_ex;
+    if (context->provider.alloc_null_mr)
+        extended->alloc_null_mr = accounting_alloc_null_mr;
+    if (context->provider.reg_dm_mr)
+        extended->reg_dm_mr = accounting_reg_dm_mr;
 }
 
 static int create_resources(struct gated_context *context)

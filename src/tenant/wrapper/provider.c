@@ -72,6 +72,8 @@ int provider_init(struct provider *provider, struct ibv_context *verbs)
         provider->create_qp_ex = extended->create_qp_ex;
         provider->create_cq_ex = extended->create_cq_ex;
         provider->query_device_ex = extended->query_device_ex;
+        provider->alloc_null_mr = extended->alloc_null_mr;
+        provider->reg_dm_mr = extended->reg_dm_mr;
     }
     return query_limits(provider);
 }

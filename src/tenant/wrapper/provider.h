@@ -62,6 +62,8 @@ struct provider {
     typeof(((struct verbs_context *)0)->create_qp_ex) create_qp_ex;
     typeof(((struct verbs_context *)0)->create_cq_ex) create_cq_ex;
     typeof(((struct verbs_context *)0)->query_device_ex) query_device_ex;
+    typeof(((struct verbs_context *)0)->alloc_null_mr) alloc_null_mr;
+    typeof(((struct verbs_context *)0)->reg_dm_mr) reg_dm_mr;
 };
 
 struct ibv_context *provider_open_device(struct ibv_device *device);

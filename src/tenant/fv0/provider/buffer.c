@@ -1,11 +1,10 @@
 #include "tenant/fv0/provider/buffer.h"
 
-#include <search.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 
 #include "tenant/common/errors.h"
-#include "tenant/common/process.h"
+#include "tenant/common/object_set.h"
 
 /* It has the layout of libibverbs' private handle, which a verb that we do not know may read. */
 struct soft_buf {
@@ -15,25 +14,12 @@ struct soft_buf {
     int dmabuf_fd;
 };
 
-static void *handles; /* A tsearch() tree of every struct soft_buf. Under process_lock(). */
-
-static int compare_addresses(const void *a, const void *b)
-{
-    return ((uintptr_t)a > (uintptr_t)b) - ((uintptr_t)a < (uintptr_t)b);
-}
+static struct object_set handles;
 
 /* libibverbs allows an empty buffer, and mmap() does not. */
 static size_t mapped_size(const struct soft_buf *buffer)
 {
     return buffer->size ? buffer->size : 1;
-}
-
-static bool remember(struct soft_buf *buffer)
-{
-    process_lock();
-    bool is_added = tsearch(buffer, &handles, compare_addresses);
-    process_unlock();
-    return is_added;
 }
 
 /* The buffer has pages of its own, so registering it never involves the program's other data. */
@@ -46,7 +32,7 @@ void *soft_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf)
     *buffer = (struct soft_buf){.size = size, .pd = pd, .dmabuf_fd = -1};
     buffer->start =
         mmap(NULL, mapped_size(buffer), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (buffer->start != MAP_FAILED && remember(buffer)) {
+    if (buffer->start != MAP_FAILED && object_set_add(&handles, buffer)) {
         *buf = (struct ibv_buf *)buffer;
         return buffer->start;
     }
@@ -60,19 +46,14 @@ void soft_free_buf(struct ibv_buf *buf)
 {
     struct soft_buf *buffer = (struct soft_buf *)buf;
 
-    process_lock();
-    tdelete(buffer, &handles, compare_addresses);
-    process_unlock();
+    object_set_remove(&handles, buffer);
     munmap(buffer->start, mapped_size(buffer));
     free(buffer);
 }
 
 bool soft_owns_buf(const struct ibv_buf *buf)
 {
-    process_lock();
-    bool is_ours = tfind(buf, &handles, compare_addresses);
-    process_unlock();
-    return is_ours;
+    return object_set_has(&handles, buf);
 }
 
 bool soft_buf_holds(const struct ibv_buf *buf, const struct ibv_pd *pd, const void *start,
