@@ -80,6 +80,7 @@ struct card_cq {
     uint32_t size;
     uint32_t produced,
         produced_solicited; /* Counts up to the last CQE, and the last solicited CQE. */
+    uint32_t notified;      /* `produced` at the last event. */
     struct event_pipe *channel;
     uint32_t events;
     bool has_overrun;

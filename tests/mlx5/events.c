@@ -77,10 +77,17 @@ static struct cq_doorbell_record read_record(const struct card_cq *cq)
     return record;
 }
 
+static bool is_after(uint32_t index, uint32_t other)
+{
+    uint32_t distance = (index - other) & INDEX_MASK;
+
+    return distance && distance < INDEX_MASK / 2;
+}
+
 /*
  * An arming names the first CQE that the program has not polled, and counts the events that the
- * program has read. So each arming gives one event, and gives that event at once if the CQ is not
- * empty.
+ * program has read. So each arming gives one event. A ConnectX also remembers the last CQE that it
+ * has reported, so the event comes at once only for an unpolled CQE that followed the last event.
  */
 void cq_check_arming(struct card_cq *cq)
 {
@@ -89,11 +96,12 @@ void cq_check_arming(struct card_cq *cq)
 
     uint32_t arming = be32toh(read_record(cq).arming);
     uint32_t produced = arming & MLX5_CQ_DB_REQ_NOT_SOL ? cq->produced_solicited : cq->produced;
-    uint32_t unpolled = (produced - arming) & INDEX_MASK;
 
-    if (arming >> SEQUENCE_SHIFT == (cq->events & SEQUENCE_MASK) && unpolled &&
-        unpolled < INDEX_MASK / 2)
-        cq->events += put_event(cq->channel, &cq->base.user_handle, sizeof(cq->base.user_handle));
+    if (arming >> SEQUENCE_SHIFT != (cq->events & SEQUENCE_MASK) || !is_after(produced, arming) ||
+        !is_after(produced, cq->notified))
+        return;
+    cq->notified = cq->produced;
+    cq->events += put_event(cq->channel, &cq->base.user_handle, sizeof(cq->base.user_handle));
 }
 
 bool cq_push(struct card_cq *cq, struct mlx5_cqe64 cqe, bool is_solicited)

@@ -129,10 +129,8 @@ static void mellanox_raises_an_event_for_an_unpolled_completion(void)
     post(&pair.a, 1, IBV_WR_SEND, span_of(pair.a.buffer, 0, SIZE), NO_SPAN);
     expect_success(&pair.b, 1);
     clock_sleep(QUIET_NS);
-    for (int i = 0; i < 2; i++) {
-        arm(pair.a.cq, ANY_COMPLETION);
-        expect_event(&pair.a);
-    }
+    arm(pair.a.cq, ANY_COMPLETION);
+    expect_event(&pair.a);
     expect_success(&pair.a, 1);
 }
 
