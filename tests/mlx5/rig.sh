@@ -58,8 +58,10 @@ test_stock_perftest_runs_without_the_gate_and_with_it() { # labels: long
     hold_tenant pair
     perftest ib_write_bw 262144 -q 2
     expect_shaped pair
-    perftest ib_read_bw 262144 -e
+    # This program polls at most 16 completions for each event.
+    perftest ib_read_bw 262144 -e -t 16
     perftest ib_send_lat 16
+    perftest ib_send_lat 16 -e
     perftest ib_send_bw 1024 -c UD
     perftest ib_atomic_bw 8
 }

@@ -171,4 +171,14 @@ test_check_for_real_nics_blames_only_what_the_gate_breaks() { # labels: long
     expect_refusal 2 'name a device' "$TESTS/check-gate" "$BUILD" report ''
 }
 
+# ib_send_lat has one channel for two CQs, and takes the event that follows a SEND for that SEND's.
+expect_events_in_order() {
+    start_neighbour
+    run_pair ib_send_lat -F -e -d "$DEVICE" -s 16 -n 1000
+}
+
+test_event_of_a_reply_never_overtakes_that_of_its_request() {
+    in_both_modes expect_events_in_order
+}
+
 run_test "$@"

@@ -37,7 +37,6 @@ static bool wrap(struct gated_context *context, struct ibv_cq *verbs,
     cq->thread_gate = context->gates[0];
     cq->verbs = verbs;
     list_init(&cq->senders);
-    cq->shares_channel = verbs->channel && !context->provider.traits.flush_raises_event;
     if (extended) {
         cq->timestamp_flags = extended->wc_flags & TIMESTAMP_FLAGS;
         gated_cq_patch_extended(cq);
@@ -129,11 +128,17 @@ static void destroy_hidden_objects(struct gated_cq *cq)
         PROVIDER(context->provider.verbs, destroy_cq)(hidden);
 }
 
-static int create_hidden_objects(struct gated_cq *cq)
+static int create_hidden_objects(struct gated_cq *cq, const struct ibv_cq *receive_cq)
 {
     struct gated_context *context = cq->context;
+    const struct ibv_comp_channel *channel = cq->verbs->channel;
+    bool can_be_overtaken = receive_cq && receive_cq != cq->verbs && receive_cq->channel == channel;
 
-    if (cq->verbs->channel && !cq->shares_channel) {
+    gated_cq_lock(cq);
+    cq->shares_channel =
+        channel && (can_be_overtaken || !context->provider.traits.flush_raises_event);
+    gated_cq_unlock(cq);
+    if (channel && !cq->shares_channel) {
         cq->notify_qp = hidden_qp_create_notifier(context, cq->verbs);
         if (!cq->notify_qp)
             return -errno;
@@ -157,9 +162,9 @@ static int create_hidden_objects(struct gated_cq *cq)
     return error;
 }
 
-int gated_cq_prepare_for_sender(struct gated_cq *cq)
+int gated_cq_prepare_for_sender(struct gated_cq *cq, const struct ibv_cq *receive_cq)
 {
-    int error = cq->gate.device ? 0 : create_hidden_objects(cq);
+    int error = cq->gate.device ? 0 : create_hidden_objects(cq, receive_cq);
 
     if (error)
         destroy_hidden_objects(cq);

@@ -4,14 +4,17 @@
  * CQ, and the gate queues in software those that the program should see. Receives complete on the
  * program's CQ as usual.
  *
- * A send completion must also raise the program's event. There are two ways, and the provider's
- * traits choose between them:
+ * A send completion must also raise the program's event. There are two ways:
  *
  *   - Where a flush raises an event, the gate flushes a request into the program's CQ; see
  *     `notify_qp`. Events are then exactly those that the program would get without the gate.
  *   - Elsewhere the hidden CQ is on the program's channel, and is armed whenever the program's CQ
  *     is. The program receives the hidden CQ's events as events of its own CQ. This way works on
  *     any provider, but the gate's own completions raise events too.
+ *
+ * The first way is slower than the device, so the event of a reply can overtake the event of its
+ * request. A program can tell only if its receives complete on another CQ of the same channel, and
+ * ib_send_lat then fails. So if the CQ's first QP is of that kind, the CQ takes the second way.
  *
  * On a provider that reads `qp->send_cq`, the program finds the hidden CQ there. Every verb takes
  * that CQ as an alias of the program's.
@@ -128,7 +131,7 @@ int gated_destroy_cq(struct ibv_cq *verbs);
  * Creates the hidden objects that a sending QP needs, unless they exist. Hold `context->control`.
  * Returns 0 or a negative errno.
  */
-int gated_cq_prepare_for_sender(struct gated_cq *cq);
+int gated_cq_prepare_for_sender(struct gated_cq *cq, const struct ibv_cq *receive_cq);
 
 /*
  * Records that the program is about to read the CQ's memory. Returns false if that is too late,

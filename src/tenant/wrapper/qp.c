@@ -108,7 +108,7 @@ static int add_to_gate(struct gated_qp *qp, const struct gate_qp_setup *setup, b
 static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, struct qp_creator creator)
 {
     struct gate_qp_setup setup = {0};
-    int error = gated_cq_prepare_for_sender(qp->cq);
+    int error = gated_cq_prepare_for_sender(qp->cq, init->recv_cq);
 
     if (error)
         return error;
