@@ -80,6 +80,22 @@ test_every_command_has_help() { # labels: quick
         "$(fairverbsd --version | cut -d' ' -f2)"
 }
 
+test_help_is_a_command_too() { # labels: quick
+    local command subcommand
+
+    expect_equal "fairverbs help" "$(fairverbs --help)" "$(fairverbs help)"
+    for command in $(fairverbs --help | awk '/^  [a-z]+  / { print $1 }'); do
+        expect_equal "help $command" "$(fairverbs "$command" --help)" "$(fairverbs help "$command")"
+        for subcommand in $(fairverbs "$command" --help | awk '/^  [a-z][a-z-]*  +[a-zA-Z]/ { print $1 }'); do
+            expect_equal "help $command $subcommand" "$(fairverbs "$command" "$subcommand" --help)" \
+                "$(fairverbs help "$command" "$subcommand")"
+        done
+    done
+    expect_refusal 2 "unknown command 'nothing'" fairverbs help nothing
+    expect_refusal 2 "unexpected 'true'" fairverbs help run true
+    expect_refusal 2 "unexpected 'alice'" fairverbs help account set alice
+}
+
 test_missing_daemon_gets_one_line() { # labels: quick
     expect_refusal 1 "no daemon runs in $FAIRVERBS_DIR; start" fairverbs status
     start_daemon

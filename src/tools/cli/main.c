@@ -53,7 +53,7 @@ static void print_help(void)
            "Isolates RDMA programs that share a device.\n\n");
     for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
         printf("  %-10s %s\n", commands[i].name, commands[i].summary);
-    printf("\n'fairverbs COMMAND --help' describes a command, and --version prints the version.\n"
+    printf("\n'fairverbs help COMMAND' describes a command, and --version prints the version.\n"
            "\nExample:\n  fairverbs run --tenant backup -- ibv_devinfo\n");
 }
 
@@ -71,6 +71,45 @@ static int execute_helper(const char *helper, char **argv)
     return EXIT_FAILURE;
 }
 
+static int run_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
+        if (strcmp(argv[1], commands[i].name) == 0)
+            return commands[i].helper ? execute_helper(commands[i].helper, argv)
+                                      : commands[i].run(argc - 1, argv + 1);
+    }
+    log_line("unknown command '%s'; see 'fairverbs --help'", argv[1]);
+    return EXIT_USAGE;
+}
+
+/*
+ * Runs `fairverbs COMMAND [SUBCOMMAND] --help`. Any other word is refused, because `run` would take
+ * the word for a program and start it.
+ */
+static int command_help(int argc, char **argv)
+{
+    static const char *const with_subcommands[] = {"account", "bench", "fault",
+                                                   "net",     "swap",  "tenant"};
+    char *words[] = {argv[0], argv[2], "--help", NULL, NULL};
+    int max_count = 3;
+
+    if (argc == 2 || strcmp(argv[2], "help") == 0 || strcmp(argv[2], "--help") == 0) {
+        print_help();
+        return 0;
+    }
+    for (size_t i = 0; i < ARRAY_SIZE(with_subcommands); i++)
+        max_count += strcmp(argv[2], with_subcommands[i]) == 0;
+    if (argc > max_count || (argc == 4 && *argv[3] == '-')) {
+        log_line("unexpected '%s'; use 'fairverbs help [COMMAND [SUBCOMMAND]]'", argv[argc - 1]);
+        return EXIT_USAGE;
+    }
+    if (argc == 4) {
+        words[2] = argv[3];
+        words[3] = "--help";
+    }
+    return run_command(argc, words);
+}
+
 static int dispatch(int argc, char **argv)
 {
     if (argc < 2) {
@@ -85,13 +124,7 @@ static int dispatch(int argc, char **argv)
         printf("fairverbs %s\n", FAIRVERBS_VERSION);
         return 0;
     }
-    for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-        if (strcmp(argv[1], commands[i].name) == 0)
-            return commands[i].helper ? execute_helper(commands[i].helper, argv)
-                                      : commands[i].run(argc - 1, argv + 1);
-    }
-    log_line("unknown command '%s'; see 'fairverbs --help'", argv[1]);
-    return EXIT_USAGE;
+    return strcmp(argv[1], "help") == 0 ? command_help(argc, argv) : run_command(argc, argv);
 }
 
 int main(int argc, char **argv)
