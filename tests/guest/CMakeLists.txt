@@ -43,6 +43,7 @@ add_guest_test(verbs_across 1 verbs-across
                "perftest ib_read_bw RC 65536" "perftest ib_atomic_bw RC 8"
                "perftest ib_write_bw UC 8192" "perftest ib_send_bw UD 1024")
 add_guest_test(enforcing 1 enforcing)
+add_guest_test(beside_fv0 1 on-soft-roce netlink_beside_fv0 dmabuf_on_fv0)
 add_guest_test(inspect_across 1 inspect-across)
 add_guest_test(networks_across 1 networks-across)
 

@@ -1,7 +1,8 @@
 # The libc hooks. Every enrolled process loads them, so they link nothing but libc.
 add_library(libc_hooks SHARED
-    cm_device.c link_map.c listing.c live_files.c loader_hooks.c map_hooks.c next.c path_hooks.c
-    redirect.c)
+    cm_device.c link_map.c listing.c live_files.c loader_hooks.c map_hooks.c marked_fds.c
+    netlink_answer.c netlink_socket.c next.c nldev.c nldev_objects.c path_hooks.c redirect.c
+    socket_hooks.c)
 # Its hooks must end in tail calls, whatever the type of the build.
 set_source_files_properties(loader_hooks.c PROPERTIES COMPILE_OPTIONS "-O2;-fno-sanitize=all")
 target_link_libraries(libc_hooks PRIVATE old_glibc ipc sysfs abi)

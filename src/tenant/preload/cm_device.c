@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/sysmacros.h>
 
@@ -13,18 +12,14 @@
 #include "params/tenant_spec.h"
 #include "sysfs/devices.h"
 #include "sysfs/sysfs.h"
+#include "tenant/preload/marked_fds.h"
 #include "tenant/preload/next.h"
 
 #define NODE SYSFS_NODES "/" SYSFS_CM_NAME
-#define MAX_FDS (1 << 20)
 /* A daemon that dies closes all of its sockets within this time. */
 #define HANG_UP_WAIT_MS 1000
 
-/*
- * For each descriptor, the inode of the channel that last had its number. There are too many ways
- * to close a descriptor to hook them all, so an entry is verified when it is used.
- */
-static _Atomic ino_t *_Atomic inodes;
+static struct marked_fds channels;
 static _Atomic dev_t node_number;
 
 static const char *chosen_device(void)
@@ -60,58 +55,19 @@ static dev_t read_node_number(void)
 
 static int record_fd(int fd)
 {
-    struct stat status;
-
-    if (fd >= MAX_FDS)
-        return -EMFILE;
-    if (!inodes) {
-        _Atomic ino_t *none = NULL;
-        _Atomic ino_t *table = mmap(NULL, MAX_FDS * sizeof(ino_t), PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-
-        if (table == MAP_FAILED)
-            return -ENOMEM;
+    if (!channels.inodes)
         node_number = read_node_number();
-        if (!atomic_compare_exchange_strong(&inodes, &none, table))
-            munmap((void *)table, MAX_FDS * sizeof(ino_t));
-    }
-    if (NEXT(fstat)(fd, &status))
-        return -errno;
-    inodes[fd] = status.st_ino;
-    return 0;
-}
-
-static ino_t recorded_inode(int fd)
-{
-    _Atomic ino_t *table = inodes;
-
-    return table && (unsigned)fd < MAX_FDS ? table[fd] : 0;
-}
-
-static bool has_status_of_channel(int fd, const struct stat *status)
-{
-    return S_ISSOCK(status->st_mode) && status->st_ino && status->st_ino == recorded_inode(fd);
+    return marked_fds_add(&channels, fd);
 }
 
 bool cm_device_owns_fd(int fd)
 {
-    ino_t inode = recorded_inode(fd);
-
-    if (likely(!inode))
-        return false;
-
-    int saved_errno = errno;
-    struct stat status;
-    bool is_ours = NEXT(fstat)(fd, &status) == 0 && has_status_of_channel(fd, &status);
-    errno = saved_errno;
-    if (!is_ours)
-        atomic_compare_exchange_strong(&inodes[fd], &inode, 0);
-    return is_ours;
+    return marked_fds_find(&channels, fd);
 }
 
 void cm_device_fix_stat(int fd, struct stat *status)
 {
-    if (has_status_of_channel(fd, status)) {
+    if (marked_fds_match(&channels, fd, status)) {
         status->st_mode = S_IFCHR | 0666;
         status->st_rdev = node_number;
     }
