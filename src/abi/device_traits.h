@@ -61,7 +61,8 @@ struct device_traits {
 /* What every software device reports, through verbs and through netlink. */
 #define DEVICE_CAPABILITIES                                                                 \
     (IBV_DEVICE_CURR_QP_STATE_MOD | IBV_DEVICE_SYS_IMAGE_GUID | IBV_DEVICE_RC_RNR_NAK_GEN | \
-     IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B)
+     IBV_DEVICE_MEM_WINDOW | IBV_DEVICE_MEM_WINDOW_TYPE_2B | IBV_DEVICE_XRC |               \
+     IBV_DEVICE_SRQ_RESIZE)
 #define PHYSICAL_LINK_DISABLED 3
 #define PHYSICAL_LINK_UP 5
 

@@ -19,6 +19,7 @@
 #define LIMIT_CQS 65536
 #define LIMIT_QPS 65535
 #define LIMIT_SRQS 65536
+#define LIMIT_XRCDS 1024
 /* Completion channels. */
 #define LIMIT_CHANNELS 65536
 /* Memory segments that are shared with the daemon. */
@@ -34,6 +35,8 @@
 #define LIMIT_SEGMENT_BYTES (1024 * GIB)
 #define LIMIT_REGION_BYTES (UINT64_C(1) << 47) /* The size of a process's address space. */
 #define LIMIT_GIDS 16
+/* The handles of one XRC receive QP. The engine raises each of the QP's events on all of them. */
+#define LIMIT_QP_HOLDERS 1024
 
 /* Concurrent packet captures, for each account on each port. */
 #define LIMIT_CAPTURES 4

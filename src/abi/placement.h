@@ -6,9 +6,11 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <stdbool.h>
 
 #define WR_FLUSH 14
 #define WC_FLUSH 8
+#define QP_EX_WITH_FLUSH (1U << 11)
 
 /* Access flags of a region or a QP. */
 #define ACCESS_FLUSH_GLOBAL (1U << 8)

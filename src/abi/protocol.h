@@ -127,8 +127,8 @@ enum request_type {
     REQUEST_DEALLOC_MW,      /* handle */
     REQUEST_GROW_CQ,      /* handle and grow_cq. Reply: in `number`, the new ring's first index. */
     REQUEST_MODERATE_CQ,  /* handle and moderate_cq */
-    REQUEST_CREATE_SRQ,   /* create_srq */
-    REQUEST_ARM_SRQ,      /* handle and srq_limit */
+    REQUEST_CREATE_SRQ,   /* create_srq. Reply: in `number`, an XRC SRQ's number. */
+    REQUEST_MODIFY_SRQ,   /* handle and modify_srq */
     REQUEST_QUERY_SRQ,    /* handle. Reply: in `number`, the SRQ's limit. */
     REQUEST_DESTROY_SRQ,  /* handle */
     REQUEST_FIND_PATH,    /* path. Reply: in `number`, whether the destination is on this host. */
@@ -143,6 +143,10 @@ enum request_type {
     REQUEST_KERNEL_COPIES,
     /* Passes the memfd of the large bounce buffer. A context needs that buffer for a UD QP. */
     REQUEST_ADD_BOUNCE,
+    REQUEST_OPEN_XRCD,           /* open_flags. Passes the domain's file, if the domain has one. */
+    REQUEST_CLOSE_XRCD,          /* handle */
+    REQUEST_CREATE_XRC_RECEIVER, /* handle: an XRC domain. Reply: in `number`, the QPN. */
+    REQUEST_OPEN_XRC_RECEIVER,   /* handle: an XRC domain; qp_number */
     REQUEST_COUNT,
 };
 
@@ -212,6 +216,19 @@ struct create_srq_request {
     struct location memory;
     uint32_t depth, max_sges;
     uint32_t pd;
+    uint32_t is_xrc;
+    uint32_t xrcd, cq; /* Only for an XRC SRQ. */
+};
+
+/*
+ * With IBV_SRQ_MAX_WR, the SRQ moves to new memory, into which the library has copied the receives
+ * that are waiting. The indices continue.
+ */
+struct modify_srq_request {
+    uint32_t mask; /* enum ibv_srq_attr_mask */
+    uint32_t limit;
+    struct location memory;
+    uint32_t depth;
 };
 
 struct create_qp_request {
@@ -309,7 +326,9 @@ struct request {
         struct grow_cq_request grow_cq;
         struct ibv_moderate_cq moderate_cq;
         struct create_srq_request create_srq;
-        uint32_t srq_limit;
+        struct modify_srq_request modify_srq;
+        uint32_t open_flags; /* O_CREAT and O_EXCL. */
+        uint32_t qp_number;
         uint64_t page_address; /* Where the tenant has mapped its context page. */
         struct ibv_ah_attr path;
         union ibv_gid group;

@@ -7,13 +7,14 @@
 
 #include "abi/placement.h"
 
-/* A set of opcodes has the layout of enum ibv_qp_create_send_ops_flags. */
+/* A set of opcodes has a bit for each enum ibv_wr_opcode. */
 #define OPCODE(name) (1U << IBV_WR_##name)
 #define SEND_OPCODES (OPCODE(SEND) | OPCODE(SEND_WITH_IMM))
 #define WRITE_OPCODES (OPCODE(RDMA_WRITE) | OPCODE(RDMA_WRITE_WITH_IMM))
 #define KEY_OPCODES (OPCODE(LOCAL_INV) | OPCODE(BIND_MW) | OPCODE(SEND_WITH_INV))
 #define ATOMIC_OPCODES (OPCODE(ATOMIC_CMP_AND_SWP) | OPCODE(ATOMIC_FETCH_AND_ADD))
 
+#define TRANSFER_OPCODES (SEND_OPCODES | WRITE_OPCODES | OPCODE(SEND_WITH_INV) | OPCODE(RDMA_READ))
 #define PLACEMENT_OPCODES (1U << WR_FLUSH | OPCODE(ATOMIC_WRITE))
 
 /*
@@ -40,6 +41,15 @@ static inline uint32_t device_opcodes(uint32_t qp_type)
     return qp_type == IBV_QPT_RC || qp_type == IBV_QPT_XRC_SEND
                ? transport_opcodes(IBV_QPT_RC) | PLACEMENT_OPCODES
                : transport_opcodes(qp_type);
+}
+
+/* device_opcodes() as enum ibv_qp_create_send_ops_flags, which differs in the last two bits. */
+static inline uint64_t device_send_ops(uint32_t qp_type)
+{
+    uint32_t opcodes = device_opcodes(qp_type);
+
+    return (opcodes & ~PLACEMENT_OPCODES) |
+           (opcodes & PLACEMENT_OPCODES ? QP_EX_WITH_FLUSH | IBV_QP_EX_WITH_ATOMIC_WRITE : 0);
 }
 
 static inline bool transport_is_xrc(uint32_t qp_type)

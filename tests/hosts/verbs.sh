@@ -50,7 +50,7 @@ run_over_memory() {
 
 run_data_topics() {
     run_over_memory transfers ordering concurrency
-    run_matching '*' memory remapping backlog optional atomics
+    run_matching '*' memory remapping backlog optional atomics xrc placement
 }
 
 run_control_topics() {

@@ -6,6 +6,7 @@
 #include <arpa/inet.h>
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <ftw.h>
 #include <poll.h>
 #include <pthread.h>
@@ -41,6 +42,7 @@ static struct input input;
 static struct connection connections[CONNECTIONS];
 static struct request orders[MOST_ORDERS]; /* They would outlast their input. */
 static uint32_t order_count;
+static uint32_t xrc_receiver; /* The number of the latest XRC receive QP. */
 static struct reason reason;
 static struct reply reply;
 
@@ -69,6 +71,8 @@ static int file_for(const struct request *request)
         return document_pack(text, strlen(text), &reason);
     if (request->type == REQUEST_OPEN)
         return filled_file(sizeof(struct context_page));
+    if (request->type == REQUEST_OPEN_XRCD && request->handle % 2)
+        return open(folder, O_RDONLY);
     if (request->type == REQUEST_ADD_BOUNCE)
         return filled_file(LARGE_BOUNCE_BYTES);
     return request->type == REQUEST_SHARE || request->type == REQUEST_GATE ||
@@ -146,11 +150,15 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_REREGISTER_MR] = {.register_mr = {.address = MIB, .size = KIB}},
         [REQUEST_CREATE_CQ] = {.create_cq = {place, 4, variant & 8 ? 0 : NO_HANDLE, false}},
         [REQUEST_GROW_CQ] = {.grow_cq = {place, 8}},
-        [REQUEST_CREATE_SRQ] = {.create_srq = {place, 4, 1, 0}},
+        [REQUEST_CREATE_SRQ] = {.create_srq = {place, 4, 1, .is_xrc = variant & 8}},
+        [REQUEST_MODIFY_SRQ] = {.modify_srq = {variant / 8 % 4, 2, place, 8}},
+        [REQUEST_OPEN_XRCD] = {.handle = variant, .open_flags = variant & 2 ? 0 : O_CREAT},
+        [REQUEST_OPEN_XRC_RECEIVER] = {.qp_number = xrc_receiver},
         [REQUEST_CREATE_QP] = {.create_qp = {place,
                                              {4, 4, 1, 1, 0},
                                              .srq = variant & 8 ? 0 : NO_HANDLE,
-                                             IBV_QPT_RC + variant / 16 % 3}},
+                                             variant / 16 % 4 < 3 ? IBV_QPT_RC + variant / 16 % 4
+                                                                  : IBV_QPT_XRC_SEND}},
         [REQUEST_MODIFY_QP] = {.modify_qp = good_change(variant)},
         [REQUEST_FIND_PATH] = {.path = good_change(variant).attributes.ah_attr},
         [REQUEST_ALLOC_MW] = {.alloc_mw.type = IBV_MW_TYPE_1 + variant % 2},
@@ -183,6 +191,8 @@ static void request_something(struct connection *connection)
         status_free(&status);
     } else if (call(connection->socket, request) == 0) {
         connection->is_channel = request.type == REQUEST_OPEN_CM;
+        if (request.type == REQUEST_CREATE_XRC_RECEIVER)
+            xrc_receiver = reply.number;
         if (is_order)
             orders[order_count++] = request;
     }

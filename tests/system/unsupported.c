@@ -14,7 +14,7 @@
 
 static void other_transports(void)
 {
-    static const enum ibv_qp_type types[] = {IBV_QPT_RAW_PACKET, IBV_QPT_XRC_SEND, IBV_QPT_DRIVER};
+    static const enum ibv_qp_type types[] = {IBV_QPT_RAW_PACKET, IBV_QPT_DRIVER};
     struct pair pair = pair_open(default_options());
     struct ibv_qp_init_attr attributes = qp_init_attributes(&pair.a);
 
@@ -22,8 +22,6 @@ static void other_transports(void)
         attributes.qp_type = types[i];
         expect_no_object(ibv_create_qp(pair.a.pd, &attributes));
     }
-    expect_no_object(ibv_open_xrcd(pair.a.context, &(struct ibv_xrcd_init_attr){.fd = -1}));
-    expect_no_object(ibv_open_qp(pair.a.context, &(struct ibv_qp_open_attr){0}));
     expect_no_object(ibv_create_wq(pair.a.context, &(struct ibv_wq_init_attr){0}));
     expect_no_object(ibv_create_flow(pair.a.qp, &(struct ibv_flow_attr){0}));
     expect_working(&pair);
@@ -62,7 +60,7 @@ static void extended_queues(void)
         .qp_type = IBV_QPT_RC,
         .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS,
         .pd = pair.a.pd,
-        .send_ops_flags = IBV_QP_EX_WITH_ATOMIC_WRITE,
+        .send_ops_flags = IBV_QP_EX_WITH_TSO,
     };
     struct ibv_cq_init_attr_ex tagged = {.cqe = 1, .wc_flags = IBV_WC_EX_WITH_FLOW_TAG};
 

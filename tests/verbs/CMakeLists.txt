@@ -81,6 +81,8 @@ add_verbs_topic(datagrams       plain:quick window preempt non_operator threaded
 add_verbs_topic(multicast       plain:quick window preempt)
 add_verbs_topic(unreliable      plain:quick window preempt non_operator)
 add_verbs_topic(shared_receives plain:quick window preempt non_operator)
+add_verbs_topic(xrc             plain:quick window preempt non_operator modelled:long)
+add_verbs_topic(placement       plain:quick window preempt non_operator modelled:long)
 add_verbs_topic(atomics         plain:quick window preempt non_operator modelled:long)
 add_verbs_topic(windows         plain:quick window preempt non_operator threaded modelled:long)
 add_verbs_topic(completions     plain:quick window preempt)

@@ -152,6 +152,76 @@ static void limit_gives_one_event_when_fewer_are_left(void)
     expect_no_async_event(setup.srq->context);
 }
 
+static int resize(struct ibv_srq *srq, uint32_t depth)
+{
+    return ibv_modify_srq(srq, &(struct ibv_srq_attr){.max_wr = depth}, IBV_SRQ_MAX_WR);
+}
+
+static void need_resizing(struct ibv_context *context)
+{
+    struct ibv_device_attr device;
+
+    assert_int_equal(ibv_query_device(context, &device), 0);
+    skip_if(!(device.device_cap_flags & IBV_DEVICE_SRQ_RESIZE), "the device cannot resize an SRQ");
+}
+
+static uint32_t depth_of(struct ibv_srq *srq)
+{
+    struct ibv_srq_attr attributes;
+
+    assert_int_equal(ibv_query_srq(srq, &attributes), 0);
+    return attributes.max_wr;
+}
+
+static void resizing_keeps_the_waiting_receives_in_order(void)
+{
+    struct setup setup = setup_open(default_options());
+    uint64_t next = 0;
+
+    need_resizing(setup.srq->context);
+    fill(&setup, 0, DEPTH);
+    for (; next < 3; next++)
+        send_into(&setup.pairs[0], next);
+    assert_int_equal(resize(setup.srq, 5 * DEPTH), 0);
+    assert_int_equal(depth_of(setup.srq), 5 * DEPTH);
+    fill(&setup, DEPTH, 4 * DEPTH + 3);
+    assert_int_equal(post_shared(setup.srq, 0, slot(&setup.pairs[0].b, 0)), ENOMEM);
+    for (; next < UINT64_C(5) * DEPTH; next++)
+        send_into(&setup.pairs[next % 2], next);
+
+    /* Three receives are waiting. */
+    assert_int_equal(resize(setup.srq, 2), EINVAL);
+    assert_int_equal(resize(setup.srq, INT32_MAX), EINVAL);
+    assert_int_equal(arm(setup.srq, 4), 0);
+    assert_int_equal(resize(setup.srq, 3), EINVAL);
+    assert_int_equal(depth_of(setup.srq), 5 * DEPTH);
+    assert_int_equal(ibv_modify_srq(setup.srq, &(struct ibv_srq_attr){.max_wr = 3, .srq_limit = 1},
+                                    IBV_SRQ_MAX_WR | IBV_SRQ_LIMIT),
+                     0);
+    assert_int_equal(post_shared(setup.srq, 0, slot(&setup.pairs[0].b, 0)), ENOMEM);
+    for (; next < UINT64_C(5) * DEPTH + 3; next++)
+        send_into(&setup.pairs[0], next);
+    expect_async_event(setup.srq->context, IBV_EVENT_SRQ_LIMIT_REACHED, setup.srq);
+}
+
+static void resizing_while_messages_arrive_loses_and_repeats_no_receive(void)
+{
+    struct setup setup = setup_open(default_options());
+    const struct pair *pair = &setup.pairs[0];
+
+    need_resizing(setup.srq->context);
+    for (uint64_t first = 0; first < UINT64_C(50) * DEPTH; first += DEPTH) {
+        fill(&setup, first, DEPTH);
+        for (uint64_t id = first; id < first + DEPTH; id++)
+            post(&pair->a, id, IBV_WR_SEND, slot(&pair->a, id), NO_SPAN);
+        assert_int_equal(resize(setup.srq, DEPTH + first % 100), 0);
+        for (uint64_t id = first; id < first + DEPTH; id++) {
+            expect_success(&pair->b, id);
+            expect_success(&pair->a, id);
+        }
+    }
+}
+
 static void unread_event_goes_with_its_queue(void)
 {
     struct setup setup = setup_open(default_options());
@@ -228,6 +298,8 @@ int main(int argc, char **argv)
         TEST(empty_queue_makes_a_sender_wait),
         TEST(empty_queue_exhausts_an_impatient_sender),
         TEST(limit_gives_one_event_when_fewer_are_left),
+        TEST(resizing_keeps_the_waiting_receives_in_order),
+        TEST(resizing_while_messages_arrive_loses_and_repeats_no_receive),
         TEST(unread_event_goes_with_its_queue),
         TEST(failed_qp_says_that_it_is_done_and_leaves_the_receives),
         TEST(receives_are_checked_against_the_queues_own_pd),

@@ -5,7 +5,7 @@ target_link_libraries(simulated_network PUBLIC nic)
 target_link_options(simulated_network PUBLIC
                     LINKER:--wrap=clock_gettime,--wrap=arc4random,--wrap=arc4random_uniform)
 
-foreach(name transport sharing arbiter devices model tunnel)
+foreach(name transport sharing arbiter devices model tunnel xrc)
     add_executable(wire_${name}_test ${name}_test.c)
     target_link_libraries(wire_${name}_test PRIVATE simulated_network PkgConfig::CMOCKA)
     add_labelled_test(wire.${name} LABELS quick COMMAND wire_${name}_test)

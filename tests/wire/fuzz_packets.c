@@ -6,6 +6,7 @@
  */
 #include <net/if_arp.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "fuzz_input.h"
 #include "host/nic/link/tunnel.h"
@@ -15,7 +16,7 @@
 #include "roce/icrc.h"
 #include "services/require.h"
 
-#define TRANSPORTS 3
+#define TRANSPORTS 5
 /* Requests address a span at the end of the region. The first half of the span is unmapped. */
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
@@ -30,7 +31,9 @@ static const char intent_text[] =
     "{\"name\": \"z\", \"gateway\": \"a\", \"address\": \"10.0.0.3\"}]}]}";
 
 static struct program programs[2], *program, remote;
-static struct test_qp qps[TRANSPORTS];
+static int domain_file;
+static struct test_qp qps[TRANSPORTS]; /* RC, UC, UD, and XRC's send and receive QPs. */
+static struct test_srq srqs[2];
 static const struct test_qp peer = {.program = &remote, .number = 0x1234};
 
 /* The remote host knows the site secret. */
@@ -134,7 +137,7 @@ static void inject_bytes(struct input *input, const struct test_qp *local)
     uint8_t bytes[PACKET_MAX_BYTES + 8] = {0};
     uint32_t size = take(input, 2) % sizeof(bytes);
 
-    for (uint32_t i = 0, count = take(input, 1) % 48; i < count; i++)
+    for (uint32_t i = 0, count = take(input, 1) % 52; i < count; i++)
         bytes[i] = take(input, 1);
     if (bytes[4] % 2 == 0)
         memcpy(bytes + 4, &(uint32_t){htonl(local->number)}, sizeof(uint32_t));
@@ -143,7 +146,7 @@ static void inject_bytes(struct input *input, const struct test_qp *local)
 
 static void inject_packet(struct input *input, const struct test_qp *local)
 {
-    static const uint8_t opcode_bases[TRANSPORTS] = {0x00, 0x20, 0x60};
+    static const uint8_t opcode_bases[TRANSPORTS] = {0x00, 0x20, 0x60, 0xa0, 0xa0};
     uint8_t bytes[PACKET_MAX_BYTES] = {0, 0, 0xff, 0xff};
     uint32_t mtu = mtu_bytes(local->qp->attributes.path_mtu);
     uint32_t code = take(input, 1), flags = take(input, 1);
@@ -155,9 +158,9 @@ static void inject_packet(struct input *input, const struct test_qp *local)
      * payload.
      */
     bytes[0] = code % 32 == 31 ? 0x81 : opcode_bases[local - qps] | code % 32;
-    while (size <= 48 && !packet_read(&packet, bytes, size))
+    while (size <= 52 && !packet_read(&packet, bytes, size))
         size += 4;
-    if (size > 48)
+    if (size > 52)
         return;
 
     const struct wire *wire = local->qp->wire;
@@ -168,11 +171,16 @@ static void inject_packet(struct input *input, const struct test_qp *local)
     packet.wants_ack = flags & 4;
     packet.syndrome = take(input, 1);
     packet.qkey = TEST_QKEY + (code >= 224);
+    packet.srq_number = srqs[flags / 32 % 2].number + (code / 32 == 6);
+    packet.placement = packet.syndrome % 4;
+    packet.selectivity = packet.syndrome / 4 % 3;
     packet.remote.lkey = packet.immediate = program->key + (code >= 224);
     packet.remote.addr = SPAN_START + take(input, 2);
     packet.remote.length = take_size(input, mtu) << (flags % 64 == 63 ? 16 : 0);
     if (packet_read(&(struct packet){0}, bytes, size + 4))
         packet.size = min_u64(flags & 8 ? mtu : take_size(input, mtu), PACKET_MAX_PAYLOAD);
+    if (packet.kind.verb == IBV_WR_ATOMIC_WRITE && (flags & 8))
+        packet.size = packet.remote.length = sizeof(uint64_t);
     memset(bytes, 0xff, sizeof(bytes));
     inject(input, bytes, packet_write(&packet, bytes), flags & 16 ? ECN_CONGESTED : 0);
 }
@@ -180,10 +188,10 @@ static void inject_packet(struct input *input, const struct test_qp *local)
 static void post(struct input *input, struct test_qp *local)
 {
     uint32_t mtu = mtu_bytes(local->qp->attributes.path_mtu);
-    struct work work = {.opcode = take(input, 1) % 10, .offset = SPAN_START + take(input, 2)};
+    struct work work = {.opcode = take(input, 1) % 16, .offset = SPAN_START + take(input, 2)};
 
     work.size = verb_is_atomic(work.opcode) ? sizeof(uint64_t) : take_size(input, mtu);
-    if (test_qp_has_room(local))
+    if (!local->qp->xrc && test_qp_has_room(local))
         test_qp_post_send(local, &peer, work);
 }
 
@@ -194,7 +202,9 @@ static void corrupt_wqe(struct input *input, const struct test_qp *local)
     uint8_t *entry = ring_entry(ring, local->sends - 1 - take(input, 1) % 4);
     uint32_t offset = take(input, 1) % ring->stride;
 
-    entry[offset] = take(input, 1);
+    /* An XRC receive QP's empty ring is the daemon's own memory. */
+    if (!local->qp->xrc)
+        entry[offset] = take(input, 1);
 }
 
 static void run_engine(uint64_t most_ns)
@@ -205,10 +215,21 @@ static void run_engine(uint64_t most_ns)
     }
 }
 
+static void post_receive(struct input *input, struct test_qp *local, uint32_t size)
+{
+    uint32_t offset = take(input, 2);
+    struct test_srq *srq = &srqs[offset % 2];
+
+    if (!local->qp->xrc && local->receives < QUEUE_DEPTH)
+        test_qp_post_receive(local, SPAN_START + offset, size);
+    else if (local->qp->xrc && srq->receives < QUEUE_DEPTH)
+        test_srq_post(srq, SPAN_START + offset, size);
+}
+
 static void take_step(struct input *input)
 {
     uint32_t code = take(input, 1);
-    struct test_qp *local = &qps[code % 4 % TRANSPORTS];
+    struct test_qp *local = &qps[code % 4 < 3 ? code % 4 : 3 + take(input, 1) % 2];
 
     switch (code / 4 % 8) {
     case 0:
@@ -218,8 +239,7 @@ static void take_step(struct input *input)
         post(input, local);
         break;
     case 2:
-        if (local->receives < QUEUE_DEPTH)
-            test_qp_post_receive(local, SPAN_START + take(input, 2), 256 * (code / 32 + 1) * 8);
+        post_receive(input, local, 256 * (code / 32 + 1) * 8);
         break;
     case 3:
         code < 224 ? run_engine(MICROSECOND << code / 32 * 3) : corrupt_wqe(input, local);
@@ -244,6 +264,7 @@ static void set_up(void)
     program_open_at(&programs[1], host, vport, MEMORY_BYTES - SPAN_BYTES / 2);
     remote.host = &network.hosts[1];
     remote.host->is_unplugged = true;
+    domain_file = memfd_create("domain", 0);
 }
 
 /*
@@ -278,8 +299,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     attributes.sq_psn = attributes.rq_psn = PSN_MASK - 2;
     attributes.max_rd_atomic = 2;
     attributes.rnr_retry = attributes.retry_cnt = 2;
+    for (size_t i = 0; i < ARRAY_SIZE(srqs); i++)
+        test_srq_create(&srqs[i], program, domain_file);
     for (int i = 0; i < TRANSPORTS; i++) {
-        test_qp_create(&qps[i], program, IBV_QPT_RC + i);
+        if (i < TRANSPORTS - 1)
+            test_qp_create(&qps[i], program, i < 3 ? IBV_QPT_RC + i : IBV_QPT_XRC_SEND);
+        else
+            test_qp_hold(&qps[i], &srqs[0], 0);
         test_qp_connect(&qps[i], &peer, attributes);
     }
     while (input.size)
@@ -288,6 +314,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         run_engine(MICROSECOND);
     for (int i = 0; i < TRANSPORTS; i++)
         test_qp_destroy(&qps[i]);
+    for (size_t i = 0; i < ARRAY_SIZE(srqs); i++)
+        test_srq_destroy(&srqs[i]);
     run_engine(MICROSECOND);
 
     const struct link *link = program->host->nic->links[0];

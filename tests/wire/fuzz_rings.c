@@ -1,19 +1,20 @@
 /*
  * A libFuzzer target for the memory that a tenant shares with the engine. A hostile tenant connects
- * each of its QPs to itself, and overwrites its rings and pages between the engine's steps. It even
- * knows its neighbour's key. The neighbour's memory must not change, and the neighbour's requests
- * must complete.
+ * each of its QPs to itself or, on XRC, to its own receive QP, and overwrites its rings and pages
+ * between the engine's steps. It even knows its neighbour's key and SRQ number. The neighbour's
+ * memory must not change, and the neighbour's requests must complete.
  */
 #include "fuzz_input.h"
 #include "program.h"
 #include "services/require.h"
 
-#define TRANSPORTS 3
+#define TRANSPORTS 4
 #define SPAN_BYTES (64 * KIB)
 #define SPAN_START (MEMORY_BYTES - SPAN_BYTES)
 
 static struct program hostile, neighbour;
-static struct test_qp qps[TRANSPORTS], neighbour_qp;
+static struct test_qp qps[TRANSPORTS], neighbour_qp, xrc_receiver;
+static struct test_srq xrc_srq, neighbour_srq;
 static struct srq_memory srq;
 static uint32_t shared_receives;
 static struct reply windows[2];
@@ -33,12 +34,13 @@ static void post(struct input *input, struct test_qp *local)
     const struct ring *ring = &local->qp->memory.send;
     struct send_wqe *wqe = ring_entry(ring, local->sends);
     uint32_t code = take(input, 1);
-    struct work work = {code % 12, SPAN_START + take(input, 1) * 256,
+    struct work work = {take(input, 1) % 16, SPAN_START + take(input, 1) * 256,
                         .remote_offset = SPAN_START + take(input, 1) * 256};
 
     work.size = verb_is_atomic(work.opcode) ? sizeof(uint64_t) : take(input, 1) << code / 32;
+    work.srq_number = code % 8 ? xrc_srq.number : neighbour_srq.number;
     test_qp_post_send(local, local, work);
-    if (work.opcode >= IBV_WR_LOCAL_INV || code & 16) {
+    if (opcodes_include(KEY_OPCODES, work.opcode) || code & 16) {
         wqe->rkey = take_key(input);
         wqe->immediate = take_key(input);
     }
@@ -51,9 +53,13 @@ static void post(struct input *input, struct test_qp *local)
 
 static void post_receive(struct input *input, struct test_qp *local)
 {
-    bool is_shared = hostile.srq != NO_HANDLE && local->qp->type != IBV_QPT_UC;
-    const struct ring *ring = is_shared ? &srq.ring : &local->qp->memory.receive;
-    uint32_t index = is_shared ? shared_receives++ : local->receives++;
+    bool is_xrc = local->qp->type == IBV_QPT_XRC_SEND;
+    const struct ring *ring = is_xrc           ? &xrc_srq.memory.ring
+                              : local->qp->srq ? &srq.ring
+                                               : &local->qp->memory.receive;
+    uint32_t index = is_xrc           ? xrc_srq.receives++
+                     : local->qp->srq ? shared_receives++
+                                      : local->receives++;
     struct recv_wqe *wqe = ring_entry(ring, index);
 
     wqe->count = 1;
@@ -97,7 +103,7 @@ static void run_engine(uint64_t most_ns)
 static void take_step(struct input *input)
 {
     uint32_t code = take(input, 1);
-    struct test_qp *local = &qps[code % 4 % TRANSPORTS];
+    struct test_qp *local = &qps[code % TRANSPORTS];
     const struct ring *sends = &local->qp->memory.send;
 
     switch (code / 4 % 16) {
@@ -111,7 +117,8 @@ static void take_step(struct input *input)
         mutate(input, code & 64 ? local->sent.page : local->received.page, sizeof(struct cq_page));
         break;
     case 3:
-        code < 192 ? change_state(input, local) : corrupt_staging(input);
+        code < 192 ? change_state(input, code & 64 ? &xrc_receiver : local)
+                   : corrupt_staging(input);
         break;
     case 4 ... 5:
         run_engine(MICROSECOND << code / 64 * 6);
@@ -131,7 +138,7 @@ static void create_objects(bool has_srq)
     if (has_srq) {
         struct create_srq_request args = {
             program_alloc_queue(&hostile, srq_memory_size(QUEUE_DEPTH, 2)), QUEUE_DEPTH, 2,
-            hostile.pd};
+            .pd = hostile.pd};
 
         hostile.srq =
             program_try_verb(&hostile, (struct request){REQUEST_CREATE_SRQ, .create_srq = args}, -1)
@@ -144,16 +151,23 @@ static void create_objects(bool has_srq)
             &hostile,
             (struct request){REQUEST_ALLOC_MW, .alloc_mw = {hostile.pd, IBV_MW_TYPE_1 + i}}, -1);
     attributes.rnr_retry = attributes.retry_cnt = 2;
-    for (int i = 0; i < TRANSPORTS; i++) {
+    for (int i = 0; i < TRANSPORTS - 1; i++) {
         test_qp_create(&qps[i], &hostile, IBV_QPT_RC + i);
         test_qp_connect(&qps[i], &qps[i], attributes);
     }
+    test_srq_create(&xrc_srq, &hostile, -1);
+    test_qp_hold(&xrc_receiver, &xrc_srq, 0);
+    test_qp_create(&qps[TRANSPORTS - 1], &hostile, IBV_QPT_XRC_SEND);
+    test_qp_connect(&qps[TRANSPORTS - 1], &xrc_receiver, attributes);
+    test_qp_connect(&xrc_receiver, &qps[TRANSPORTS - 1], attributes);
 }
 
 static void destroy_objects(void)
 {
     for (int i = 0; i < TRANSPORTS; i++)
         test_qp_destroy(&qps[i]);
+    test_qp_destroy(&xrc_receiver);
+    test_srq_destroy(&xrc_srq);
     for (uint32_t i = 0; i < ARRAY_SIZE(windows); i++)
         REQUIRE(!program_try_verb(
                      &hostile, (struct request){.type = REQUEST_DEALLOC_MW, windows[i].handle}, -1)
@@ -185,6 +199,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     if (!neighbour.host) {
         network_open(1, 1, false);
         program_open(&neighbour, network.hosts, 0);
+        test_srq_create(&neighbour_srq, &neighbour, -1);
+        test_srq_post(&neighbour_srq, SPAN_START, SPAN_BYTES);
         test_qp_create(&neighbour_qp, &neighbour, IBV_QPT_RC);
         test_qp_connect(&neighbour_qp, &neighbour_qp, test_qp_default_attributes());
     }

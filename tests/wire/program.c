@@ -1,5 +1,6 @@
 #include "program.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -9,7 +10,7 @@
 
 #define QUEUES_BYTES (2 * MIB)
 #define ARENA_BYTES (QUEUES_BYTES + 2 * GUARD_BYTES + MEMORY_BYTES)
-#define EVERY_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS)
+#define EVERY_ACCESS (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | ACCESS_FLUSH_GLOBAL)
 
 static void require(bool condition, const char *what)
 {
@@ -183,9 +184,10 @@ static uint32_t open_cq(struct program *program, struct cq_memory *memory)
 
 void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_qp_type type)
 {
-    struct create_qp_request args = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, 0},
+    struct create_qp_request args = {.capacity = {QUEUE_DEPTH, QUEUE_DEPTH, 2, 2, sizeof(uint64_t)},
                                      .pd = program->pd,
-                                     .srq = type == IBV_QPT_UC ? NO_HANDLE : program->srq,
+                                     .srq = type == IBV_QPT_RC || type == IBV_QPT_UD ? program->srq
+                                                                                     : NO_HANDLE,
                                      .type = type};
 
     *test_qp = (struct test_qp){.program = program};
@@ -198,22 +200,64 @@ void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_q
         &program->context->qps,
         run_verb(program, (struct request){.type = REQUEST_CREATE_QP, .create_qp = args}, -1)
             .handle);
+    test_qp->handle = test_qp->qp->handle;
     test_qp->number = test_qp->qp->number;
     test_qp->cqs[0] = args.send_cq;
     test_qp->cqs[1] = args.receive_cq;
 }
 
+void test_qp_hold(struct test_qp *test_qp, const struct test_srq *srq, uint32_t number)
+{
+    struct request request = {number ? REQUEST_OPEN_XRC_RECEIVER : REQUEST_CREATE_XRC_RECEIVER,
+                              srq->xrcd, .qp_number = number};
+
+    *test_qp = (struct test_qp){.program = srq->program,
+                                .handle = run_verb(srq->program, request, -1).handle};
+    test_qp->qp = table_get(&srq->program->context->qps, test_qp->handle);
+    test_qp->number = test_qp->qp->number;
+}
+
+static void destroy(struct program *program, enum request_type verb, uint32_t handle)
+{
+    run_verb(program, (struct request){.type = verb, .handle = handle}, -1);
+    if (!program->context->cqs.count)
+        program->arena_used = 0;
+}
+
 void test_qp_destroy(struct test_qp *test_qp)
 {
-    struct program *program = test_qp->program;
+    destroy(test_qp->program, REQUEST_DESTROY_QP, test_qp->handle);
+    for (size_t i = 0; test_qp->sent.page && i < ARRAY_SIZE(test_qp->cqs); i++)
+        destroy(test_qp->program, REQUEST_DESTROY_CQ, test_qp->cqs[i]);
+}
 
-    run_verb(program, (struct request){.type = REQUEST_DESTROY_QP, .handle = test_qp->qp->handle},
-             -1);
-    for (size_t i = 0; i < ARRAY_SIZE(test_qp->cqs); i++)
-        run_verb(program, (struct request){.type = REQUEST_DESTROY_CQ, .handle = test_qp->cqs[i]},
-                 -1);
-    if (!program->context->qps.count)
-        program->arena_used = 0;
+void test_srq_create(struct test_srq *srq, struct program *program, int fd)
+{
+    struct request open = {REQUEST_OPEN_XRCD, .open_flags = O_CREAT};
+
+    *srq = (struct test_srq){.program = program,
+                             .xrcd = run_verb(program, open, fd < 0 ? -1 : dup(fd)).handle};
+    srq->cq = open_cq(program, &srq->received);
+
+    struct create_srq_request args = {program_alloc_queue(program, srq_memory_size(QUEUE_DEPTH, 2)),
+                                      QUEUE_DEPTH,
+                                      2,
+                                      program->pd,
+                                      true,
+                                      srq->xrcd,
+                                      srq->cq};
+    struct reply reply =
+        run_verb(program, (struct request){REQUEST_CREATE_SRQ, .create_srq = args}, -1);
+    srq->handle = reply.handle;
+    srq->number = reply.number;
+    srq->memory = srq_memory_at(program->arena + args.memory.offset, QUEUE_DEPTH, 2);
+}
+
+void test_srq_destroy(struct test_srq *srq)
+{
+    destroy(srq->program, REQUEST_DESTROY_SRQ, srq->handle);
+    destroy(srq->program, REQUEST_DESTROY_CQ, srq->cq);
+    destroy(srq->program, REQUEST_CLOSE_XRCD, srq->xrcd);
 }
 
 struct ibv_qp_attr test_qp_default_attributes(void)
@@ -249,15 +293,16 @@ void test_qp_connect(struct test_qp *test_qp, const struct test_qp *peer,
         [IBV_QPT_UD] = {to_init | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN},
     };
 
+    const uint32_t *steps = masks[qp_is_reliable(test_qp->qp) ? IBV_QPT_RC : test_qp->qp->type];
+
     attributes.ah_attr.grh.dgid = program_address(peer->program);
     attributes.dest_qp_num = peer->number;
     for (int step = 0; step < 3; step++) {
         attributes.qp_state = IBV_QPS_INIT + step;
         run_verb(test_qp->program,
-                 (struct request){
-                     .type = REQUEST_MODIFY_QP,
-                     .handle = test_qp->qp->handle,
-                     .modify_qp = {attributes, IBV_QP_STATE | masks[test_qp->qp->type][step], 0}},
+                 (struct request){.type = REQUEST_MODIFY_QP,
+                                  .handle = test_qp->handle,
+                                  .modify_qp = {attributes, IBV_QP_STATE | steps[step], 0}},
                  -1);
     }
 }
@@ -291,6 +336,18 @@ void test_qp_post_send(struct test_qp *test_qp, const struct test_qp *peer, stru
     };
     if (verb_is_atomic(work.opcode))
         *send_wqe_trailer(queue, wqe, struct operands) = work.operands;
+    if (work.opcode == IBV_WR_ATOMIC_WRITE) {
+        wqe->flags |= IBV_SEND_INLINE;
+        wqe->count = sizeof(work.operands.swap);
+        memcpy(wqe + 1, &work.operands.swap, wqe->count);
+    }
+    if ((int)work.opcode == WR_FLUSH) {
+        wqe->count = 0;
+        *send_wqe_trailer(queue, wqe, struct flush_scope) =
+            (struct flush_scope){work.size, FLUSH_GLOBAL, FLUSH_RANGE};
+    }
+    if (test_qp->qp->type == IBV_QPT_XRC_SEND)
+        send_wqe_trailer(queue, wqe, struct xrc_trailer)->srq_number = work.srq_number;
     if (test_qp->qp->type == IBV_QPT_UD) {
         wqe->remote_address = peer->number;
         wqe->rkey = TEST_QKEY;
@@ -302,14 +359,24 @@ void test_qp_post_send(struct test_qp *test_qp, const struct test_qp *peer, stru
     program_ring_doorbell(test_qp->program, test_qp->qp->handle);
 }
 
+static void post_receive(const struct program *program, const struct ring *queue, uint32_t index,
+                         uint32_t offset, uint32_t size)
+{
+    struct recv_wqe *wqe = ring_entry(queue, index);
+
+    wqe->wr_id = index;
+    wqe->count = scatter(program, offset, size, (struct ibv_sge *)(wqe + 1));
+    ring_publish(queue, index);
+}
+
 void test_qp_post_receive(struct test_qp *test_qp, uint32_t offset, uint32_t size)
 {
-    const struct ring *queue = &test_qp->qp->memory.receive;
-    struct recv_wqe *wqe = ring_entry(queue, test_qp->receives);
+    post_receive(test_qp->program, &test_qp->qp->memory.receive, test_qp->receives++, offset, size);
+}
 
-    wqe->wr_id = test_qp->receives;
-    wqe->count = scatter(test_qp->program, offset, size, (struct ibv_sge *)(wqe + 1));
-    ring_publish(queue, test_qp->receives++);
+void test_srq_post(struct test_srq *srq, uint32_t offset, uint32_t size)
+{
+    post_receive(srq->program, &srq->memory.ring, srq->receives++, offset, size);
 }
 
 static const struct cqe *poll_one(struct program *program, struct cq_memory *cq, uint32_t *polled)
@@ -332,4 +399,9 @@ const struct cqe *test_qp_poll_send(struct test_qp *test_qp)
 const struct cqe *test_qp_poll_receive(struct test_qp *test_qp)
 {
     return poll_one(test_qp->program, &test_qp->received, &test_qp->polled_receives);
+}
+
+const struct cqe *test_srq_poll(struct test_srq *srq)
+{
+    return poll_one(srq->program, &srq->received, &srq->polled_receives);
 }

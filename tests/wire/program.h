@@ -27,10 +27,19 @@ struct program {
 struct test_qp {
     struct program *program;
     struct qp *qp;
-    uint32_t number, cqs[2];
+    uint32_t handle, number, cqs[2];
     struct cq_memory sent, received;
     uint32_t sends, receives; /* The requests posted so far. */
     uint32_t polled_sends, polled_receives;
+};
+
+/* An XRC SRQ, with its CQ and its own handle of a domain. */
+struct test_srq {
+    struct program *program;
+    uint32_t xrcd, cq, handle, number;
+    struct srq_memory memory;
+    struct cq_memory received;
+    uint32_t receives, polled_receives;
 };
 
 /* Offsets are into the two programs' memory. */
@@ -39,7 +48,8 @@ struct work {
     uint32_t offset, size;
     uint32_t remote_offset;
     uint32_t immediate;
-    struct operands operands;
+    struct operands operands; /* An ATOMIC WRITE's value is `swap`. */
+    uint32_t srq_number;
 };
 
 /* The program's memory is mapped from offset `mapped_from` on, and staged before that offset. */
@@ -63,7 +73,7 @@ static inline union ibv_gid program_address(const struct program *program)
  */
 struct reply program_try_verb(struct program *program, struct request request, int fd);
 
-/* Returns zeroed memory for a queue, which is valid until the program's last QP is destroyed. */
+/* Returns zeroed memory for a queue, which is valid until the program's last CQ is destroyed. */
 struct location program_alloc_queue(struct program *program, uint64_t size);
 void program_ring_doorbell(struct program *program, uint32_t doorbell);
 
@@ -74,6 +84,15 @@ void program_serve_staging(struct program *program);
 
 void test_qp_create(struct test_qp *test_qp, struct program *program, enum ibv_qp_type type);
 void test_qp_destroy(struct test_qp *test_qp);
+
+/* `fd` is the domain's file, which stays open, or -1. */
+void test_srq_create(struct test_srq *srq, struct program *program, int fd);
+void test_srq_destroy(struct test_srq *srq);
+void test_srq_post(struct test_srq *srq, uint32_t offset, uint32_t size);
+const struct cqe *test_srq_poll(struct test_srq *srq);
+
+/* Opens an XRC receive QP in the SRQ's domain, or creates one if `number` is zero. */
+void test_qp_hold(struct test_qp *test_qp, const struct test_srq *srq, uint32_t number);
 
 /* Returns attributes with the most retries, and with PSNs that soon wrap. */
 struct ibv_qp_attr test_qp_default_attributes(void);

@@ -115,7 +115,9 @@ static void post_random(struct script *script)
                                                  IBV_WR_RDMA_READ,
                                                  IBV_WR_ATOMIC_CMP_AND_SWP,
                                                  IBV_WR_RDMA_WRITE_WITH_IMM,
-                                                 IBV_WR_ATOMIC_FETCH_AND_ADD};
+                                                 IBV_WR_ATOMIC_FETCH_AND_ADD,
+                                                 IBV_WR_ATOMIC_WRITE,
+                                                 WR_FLUSH};
     static const uint32_t limits[] = {2, 300, 4200, SLOT_BYTES};
     uint32_t index = script->local->sends;
     struct work *work = &script->works[index];
@@ -127,7 +129,7 @@ static void post_random(struct script *script)
         .remote_offset = slot(AREA_TARGET, index),
         .immediate = index,
     };
-    if (verb_is_atomic(work->opcode)) {
+    if (verb_is_atomic(work->opcode) || work->opcode == IBV_WR_ATOMIC_WRITE) {
         bool adds = work->opcode == IBV_WR_ATOMIC_FETCH_AND_ADD;
 
         work->size = sizeof(uint64_t);

@@ -67,7 +67,8 @@ static void to_init(const struct cm_id *id, struct ib_uverbs_qp_attr *qp)
     if (end->state != CM_IDLE)
         qp->qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
     if (responder_resources(end))
-        qp->qp_access_flags |= IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
+        qp->qp_access_flags |=
+            IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC | ACCESS_FLUSH_GLOBAL;
 }
 
 static void to_ready_to_receive(const struct cm_id *id, struct ib_uverbs_qp_attr *qp)

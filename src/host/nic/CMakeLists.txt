@@ -20,7 +20,7 @@ add_library(nic STATIC
     wire/wire_responder.c wire/wire_transport.c
     control/address.c control/command.c control/context_verbs.c control/cq_verbs.c
     control/fault_injection.c control/links.c control/memory_verbs.c control/overlay_update.c
-    control/qp_acl.c control/qp_attributes.c control/qp_verbs.c control/srq_verbs.c
-    control/ud_verbs.c
+    control/qp_acl.c control/qp_attributes.c control/qp_life.c control/qp_verbs.c
+    control/srq_verbs.c control/ud_verbs.c control/xrc_qp_verbs.c control/xrcd_verbs.c
     nic.c)
 target_link_libraries(nic PUBLIC net ipc abi roce sched secret base Threads::Threads)

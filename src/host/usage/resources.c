@@ -9,7 +9,7 @@
 #define CONNECTION_BYTES (256 * KIB)
 #define CONTEXT_DESCRIPTORS 3
 /* A context's handle tables, key table, shared page and large bounce buffer. */
-#define CONTEXT_MAPPINGS 10
+#define CONTEXT_MAPPINGS 11
 #define CONTEXT_BYTES MIB
 /* The size of any object but a QP, including its slot in a handle table. */
 #define OBJECT_BYTES 512
@@ -18,19 +18,20 @@
 
 struct object_counts {
     uint64_t quotas[QUOTA_COUNT];
-    uint64_t srqs, channels, segments, shared_bytes;
+    uint64_t srqs, xrcds, channels, segments, shared_bytes;
 };
 
 static struct object_counts count_objects(const struct context *context)
 {
     return (struct object_counts){
         .quotas = {[QUOTA_CONTEXTS] = 1,
-                   [QUOTA_PDS] = context->pds.count,
+                   [QUOTA_PDS] = context->pds.count + context->xrcds.count,
                    [QUOTA_QPS] = context->qps.count,
                    [QUOTA_CQS] = context->cqs.count,
                    [QUOTA_MRS] = context->mrs.count,
                    [QUOTA_REGISTERED_BYTES] = context->registered_bytes},
         .srqs = context->srqs.count,
+        .xrcds = context->xrcds.count,
         .channels = context->channels.count,
         .segments = context->segments.count,
         .shared_bytes = context->shared_bytes,
@@ -44,11 +45,15 @@ static void add_request(struct object_counts *objects, const struct context *con
     const struct mr *old_mr =
         type == REQUEST_REREGISTER_MR ? table_get(&context->mrs, request->handle) : NULL;
 
-    objects->quotas[QUOTA_PDS] += type == REQUEST_ALLOC_PD;
-    objects->quotas[QUOTA_QPS] += type == REQUEST_CREATE_QP;
+    objects->quotas[QUOTA_PDS] += type == REQUEST_ALLOC_PD || type == REQUEST_OPEN_XRCD;
+    /* Any holder of an XRC receive QP may be left as the only one, so each pays for a whole QP. */
+    objects->quotas[QUOTA_QPS] += type == REQUEST_CREATE_QP ||
+                                  type == REQUEST_CREATE_XRC_RECEIVER ||
+                                  type == REQUEST_OPEN_XRC_RECEIVER;
     objects->quotas[QUOTA_CQS] += type == REQUEST_CREATE_CQ;
     objects->quotas[QUOTA_MRS] += type == REQUEST_REGISTER_MR || type == REQUEST_ALLOC_MW;
     objects->srqs += type == REQUEST_CREATE_SRQ;
+    objects->xrcds += type == REQUEST_OPEN_XRCD;
     objects->channels += type == REQUEST_CREATE_CHANNEL;
     if (type == REQUEST_SHARE) {
         objects->segments++;
@@ -77,8 +82,8 @@ struct resources resources_of(const struct nic *nic, const struct context *conte
     struct resources resources = {
         .shared = {
             [SHARED_THREADS] = 1,
-            [SHARED_DESCRIPTORS] =
-                CONNECTION_DESCRIPTORS + contexts * CONTEXT_DESCRIPTORS + objects.channels,
+            [SHARED_DESCRIPTORS] = CONNECTION_DESCRIPTORS + contexts * CONTEXT_DESCRIPTORS +
+                                   objects.channels + objects.xrcds,
             [SHARED_MAPPINGS] =
                 CONNECTION_MAPPINGS + contexts * CONTEXT_MAPPINGS + objects.segments,
             [SHARED_MEMORY_BYTES] =

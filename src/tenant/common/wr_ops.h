@@ -33,7 +33,7 @@ static struct ibv_send_wr *add(struct ibv_qp_ex *verbs, enum ibv_wr_opcode opcod
     struct wr_builder *builder = WR_OPS_BUILDER_OF(verbs);
     struct wr_slot *slot = slot_at(builder, builder->count);
 
-    if (!opcodes_include(transport_opcodes(verbs->qp_base.qp_type), opcode))
+    if (!opcodes_include(device_opcodes(verbs->qp_base.qp_type), opcode))
         fail_batch(builder, EINVAL);
     if (builder->count == builder->capacity.max_send_wr)
         fail_batch(builder, ENOMEM);
@@ -139,6 +139,11 @@ static void wr_set_ud_addr(struct ibv_qp_ex *verbs, struct ibv_ah *ah, uint32_t 
     wr->wr.ud.remote_qkey = remote_qkey;
 }
 
+static void wr_set_xrc_srqn(struct ibv_qp_ex *verbs, uint32_t remote_srqn)
+{
+    WR_OPS_BUILDER_OF(verbs)->last->wr.qp_type.xrc.remote_srqn = remote_srqn;
+}
+
 static void wr_set_inline_data_list(struct ibv_qp_ex *verbs, size_t num_buf,
                                     const struct ibv_data_buf *buf_list)
 {
@@ -221,6 +226,7 @@ static void install_wr_ops(struct ibv_qp_ex *verbs)
     verbs->wr_send_imm = wr_send_imm;
     verbs->wr_send_inv = wr_send_inv;
     verbs->wr_set_ud_addr = wr_set_ud_addr;
+    verbs->wr_set_xrc_srqn = wr_set_xrc_srqn;
     verbs->wr_set_inline_data = wr_set_inline_data;
     verbs->wr_set_inline_data_list = wr_set_inline_data_list;
     verbs->wr_set_sge = wr_set_sge;

@@ -9,6 +9,8 @@
 #include "host/nic/control/qp_verbs.h"
 #include "host/nic/control/srq_verbs.h"
 #include "host/nic/control/ud_verbs.h"
+#include "host/nic/control/xrc_qp_verbs.h"
+#include "host/nic/control/xrcd_verbs.h"
 #include "host/nic/transport/doorbell.h"
 
 static int count_call(const struct command *command)
@@ -51,12 +53,16 @@ int context_verbs_execute(const struct command *command)
         [REQUEST_GROW_CQ] = cq_verbs_grow,
         [REQUEST_MODERATE_CQ] = cq_verbs_moderate,
         [REQUEST_CREATE_SRQ] = srq_verbs_create,
-        [REQUEST_ARM_SRQ] = srq_verbs_arm,
+        [REQUEST_MODIFY_SRQ] = srq_verbs_modify,
         [REQUEST_QUERY_SRQ] = srq_verbs_query,
         [REQUEST_DESTROY_SRQ] = srq_verbs_destroy,
         [REQUEST_FIND_PATH] = ud_verbs_find_path,
         [REQUEST_ATTACH_GROUP] = ud_verbs_attach_group,
         [REQUEST_DETACH_GROUP] = ud_verbs_detach_group,
+        [REQUEST_OPEN_XRCD] = xrcd_verbs_open,
+        [REQUEST_CLOSE_XRCD] = xrcd_verbs_close,
+        [REQUEST_CREATE_XRC_RECEIVER] = xrc_qp_verbs_create,
+        [REQUEST_OPEN_XRC_RECEIVER] = xrc_qp_verbs_open,
     };
     uint32_t type = command->request->type;
 
@@ -76,6 +82,7 @@ static void free_context(struct context *context)
     table_destroy(&context->channels);
     table_destroy(&context->cqs);
     table_destroy(&context->srqs);
+    table_destroy(&context->xrcds);
     free(context);
 }
 
@@ -91,7 +98,8 @@ static int acquire_resources(struct context *context, const struct command *comm
         table_init(&context->segments, LIMIT_SEGMENTS) ||
         table_init(&context->pds, traits->max_pd) ||
         table_init(&context->channels, LIMIT_CHANNELS) ||
-        table_init(&context->cqs, traits->max_cq) || table_init(&context->srqs, traits->max_srq))
+        table_init(&context->cqs, traits->max_cq) || table_init(&context->srqs, traits->max_srq) ||
+        table_init(&context->xrcds, LIMIT_XRCDS))
         return -ENOMEM;
 
     int error = segment_map(command->received->fds[0], &page, 0, &context->page_segment);
@@ -215,6 +223,7 @@ void context_verbs_close(struct context *context)
         return;
     destroy_all(context, &context->qps, REQUEST_DESTROY_QP);
     destroy_all(context, &context->srqs, REQUEST_DESTROY_SRQ);
+    destroy_all(context, &context->xrcds, REQUEST_CLOSE_XRCD);
     destroy_all(context, &context->cqs, REQUEST_DESTROY_CQ);
     destroy_all(context, &context->channels, REQUEST_DESTROY_CHANNEL);
     destroy_all(context, &context->mrs, REQUEST_DEALLOC_MW);

@@ -6,8 +6,10 @@
 #include "host/nic/memory/kernel_copy.h"
 #include "host/nic/verbs/mw.h"
 
-#define KNOWN_ACCESS \
-    (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND | IBV_ACCESS_ON_DEMAND)
+/* The device cannot make memory persistent, so no region allows a FLUSH to persistence. */
+#define KNOWN_ACCESS                                                                     \
+    (IBV_ACCESS_LOCAL_WRITE | REMOTE_ACCESS | IBV_ACCESS_MW_BIND | ACCESS_FLUSH_GLOBAL | \
+     IBV_ACCESS_ON_DEMAND)
 
 int memory_verbs_share(const struct command *command)
 {
@@ -231,11 +233,12 @@ int memory_verbs_deregister_mr(const struct command *command)
         return -ENOENT;
 
     /*
-     * The engine reaches a region only through a QP, so a context with no QP needs no
-     * engine_call().
+     * The engine reaches a region only through a QP or an XRC SRQ, so a context with neither needs
+     * no engine_call().
      */
-    int error =
-        context->qps.count ? command_run_on_engine(command, unlink_region) : unlink_region(command);
+    int error = context->qps.count || context->srqs.count
+                    ? command_run_on_engine(command, unlink_region)
+                    : unlink_region(command);
     if (error)
         return error;
     mr_count_bytes(mr, -1);

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "abi/transport.h"
 #include "roce/sender.h"
 
 #define PORT_ATTRIBUTES (IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS | IBV_QP_QKEY)
@@ -33,6 +34,13 @@ static const struct transition {
     {IBV_QPS_SQD, IBV_QPS_RTS, 0, RUNNING_ATTRIBUTES},
 };
 
+uint32_t qp_attributes_ignored(enum ibv_qp_type type)
+{
+    return type == IBV_QPT_XRC_SEND   ? RESPONDER_ATTRIBUTES
+           : type == IBV_QPT_XRC_RECV ? RETRY_ATTRIBUTES & ~IBV_QP_TIMEOUT
+                                      : 0;
+}
+
 /* Returns the attributes that do not apply to a transport. */
 static uint32_t unsupported_attributes(enum ibv_qp_type type)
 {
@@ -40,7 +48,7 @@ static uint32_t unsupported_attributes(enum ibv_qp_type type)
 
     if (type == IBV_QPT_UD)
         return reliable | PEER_ATTRIBUTES | IBV_QP_ACCESS_FLAGS | IBV_QP_PATH_MIG_STATE;
-    return IBV_QP_QKEY | (type == IBV_QPT_UC ? reliable : 0);
+    return IBV_QP_QKEY | (type == IBV_QPT_UC ? reliable : qp_attributes_ignored(type));
 }
 
 static bool is_legal(enum ibv_qp_type type, enum ibv_qp_state from, enum ibv_qp_state to,

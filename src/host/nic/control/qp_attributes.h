@@ -6,6 +6,12 @@
 
 #include "abi/protocol.h"
 
+/*
+ * Each kind of XRC QP is half of an RC QP. Programs pass RC's masks, so the caller must remove
+ * these attributes of the other half, as the kernel does.
+ */
+uint32_t qp_attributes_ignored(enum ibv_qp_type type);
+
 /* Returns 0, -EINVAL, or -EOPNOTSUPP for a legal change that the device cannot make. */
 int qp_attributes_check(enum ibv_qp_type type, enum ibv_qp_state state,
                         const struct modify_qp_request *args,

@@ -6,54 +6,20 @@
 #include "host/nic/control/address.h"
 #include "host/nic/control/qp_acl.h"
 #include "host/nic/control/qp_attributes.h"
-#include "host/nic/transport/local_transport.h"
-#include "host/nic/transport/qp_job.h"
-#include "host/nic/transport/requester.h"
-#include "host/nic/transport/responder.h"
+#include "host/nic/control/qp_life.h"
+#include "host/nic/control/xrc_qp_verbs.h"
 #include "host/nic/transport/slow_path.h"
 #include "host/nic/wire/wire.h"
 #include "host/nic/wire/wire_transport.h"
 
-/* Call this whenever the QP gains or loses its wire. */
-static void choose_transport(struct qp *qp)
+static void link_qp(void *qp)
 {
-    if (qp->type == IBV_QPT_UD)
-        qp->transport = qp->wire ? &wire_transport_ud : &local_transport_ud;
-    else if (qp->wire)
-        qp->transport = &wire_transport_connected;
-    else
-        qp->transport = qp->type == IBV_QPT_RC ? &local_transport_rc : &local_transport_uc;
+    qp_life_link(qp);
 }
 
-static void reset(struct qp *qp)
+static void unlink_qp(void *qp)
 {
-    qp_halt(qp, IBV_QPS_RESET, true);
-    requester_init(qp);
-    responder_init(qp);
-    qp->attributes = (struct ibv_qp_attr){.cap = qp->attributes.cap,
-                                          .path_mtu = device_mtu_code(context_traits(qp->context))};
-    qp->path_rate_mbps = 0;
-    qp->acl = (struct qp_acl){0};
-}
-
-static void link_qp(void *argument)
-{
-    struct qp *qp = argument;
-
-    directory_add_qp(qp->context->nic, qp);
-    reset(qp);
-    table_put(&qp->context->qps, qp->handle, qp);
-}
-
-static void unlink_qp(void *argument)
-{
-    struct qp *qp = argument;
-
-    qp_halt(qp, IBV_QPS_ERR, true);
-    multicast_leave_all(&qp->context->nic->groups, qp);
-    event_cancel(&qp->context->async_events, &qp->async_event);
-    directory_remove_qp(qp->context->nic, qp);
-    table_remove(&qp->context->qps, qp->handle);
+    qp_life_unlink(qp);
 }
 
 static void add_references(struct qp *qp, int change)
@@ -79,7 +45,7 @@ int qp_verbs_create(const struct command *command)
 
     if (!pd || !send_cq || !receive_cq || (!srq && args->srq != NO_HANDLE))
         return -ENOENT;
-    if (!transport_opcodes(args->type) ||
+    if (!device_opcodes(args->type) ||
         (args->type == IBV_QPT_UD && !context->memory.staging.large_segment) ||
         !qp_capacity_is_valid(&args->capacity, context_traits(context)))
         return -EINVAL;
@@ -90,11 +56,7 @@ int qp_verbs_create(const struct command *command)
     if (error)
         return error;
 
-    struct qp *qp = malloc(sizeof(*qp) + GRH_BYTES + PACKET_MAX_PAYLOAD);
-    if (!qp)
-        return -ENOMEM;
-    *qp = (struct qp){
-        .number = QP_FIRST_NUMBER + arc4random_uniform(QP_LAST_NUMBER - QP_FIRST_NUMBER + 1),
+    struct qp *qp = qp_life_allocate(&(struct qp){
         .type = args->type,
         .handle = command->reply->handle,
         .context = context,
@@ -107,16 +69,14 @@ int qp_verbs_create(const struct command *command)
         .memory = qp_memory_at(start, args->type, &args->capacity),
         .attributes.cap = args->capacity,
         .segment = segment,
-    };
-    job_init(&qp->job, context->tenant, qp_job_run);
-    event_source_init(&qp->async_event, qp->handle);
-    requester_init(qp);
+    });
+    if (!qp)
+        return -ENOMEM;
     if (qp->type == IBV_QPT_UD && context->tenant->port->link &&
         (error = wire_open(qp, NULL, &qp->wire))) {
         free(qp);
         return error;
     }
-    choose_transport(qp);
     add_references(qp, 1);
     engine_call(context->engine, link_qp, qp);
     command->reply->number = qp->number;
@@ -129,6 +89,10 @@ int qp_verbs_destroy(const struct command *command)
 
     if (!qp)
         return -ENOENT;
+    if (qp->xrc) {
+        xrc_qp_verbs_release(command, qp);
+        return 0;
+    }
     engine_call(qp->context->engine, unlink_qp, qp);
     add_references(qp, -1);
     wire_close(qp->wire);
@@ -159,7 +123,7 @@ static enum ibv_qp_state visible_state(const struct qp *qp)
 static void enter_state(struct qp *qp, enum ibv_qp_state state)
 {
     if (state == IBV_QPS_RESET) {
-        reset(qp);
+        qp_life_reset(qp);
     } else if (state == IBV_QPS_ERR) {
         qp_fail(qp);
     } else if (state != IBV_QPS_SQD) {
@@ -203,7 +167,7 @@ static void apply(struct qp *qp, struct qp_change *change)
 
         qp->wire = change->wire;
         change->wire = old;
-        choose_transport(qp);
+        qp_life_choose_transport(qp);
     }
     if (mask & IBV_QP_RQ_PSN)
         qp->responder.expected_psn = qp->attributes.rq_psn;
@@ -266,19 +230,32 @@ static int resolve_destination(const struct command *command, struct qp_change *
         return 0;
     else
         change->peer_is_local = !path->is_global || net_is_local(&peer);
-    if (change->peer_is_local || !context->tenant->port->link || !qp || qp->type == IBV_QPT_UD)
+    if (change->peer_is_local || !context->tenant->port->link || qp->type == IBV_QPT_UD)
         return 0;
     return wire_open(qp, &peer.host, &change->wire);
 }
 
 int qp_verbs_modify(const struct command *command)
 {
-    struct qp_change change = {.args = &command->request->modify_qp};
-    int error = change.args->mask & IBV_QP_AV ? resolve_destination(command, &change) : 0;
+    const struct qp *qp = table_get(&command->context->qps, command->request->handle);
+    struct modify_qp_request args = command->request->modify_qp;
+    struct qp_change change = {.args = &args};
 
+    if (!qp)
+        return -ENOENT;
+    args.mask &= ~qp_attributes_ignored(qp->type);
+
+    /* A new wire belongs to the QP's tenant, which changes when another holder leaves. */
+    pthread_mutex_t *lock = qp->xrc ? &command->context->nic->xrc_lock : NULL;
+    if (lock)
+        pthread_mutex_lock(lock);
+
+    int error = args.mask & IBV_QP_AV ? resolve_destination(command, &change) : 0;
     if (!error)
         error = submit(command, &change);
     wire_close(change.wire);
+    if (lock)
+        pthread_mutex_unlock(lock);
     return error;
 }
 

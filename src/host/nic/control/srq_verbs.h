@@ -7,6 +7,6 @@
 #include "host/nic/control/command.h"
 
 int srq_verbs_create(const struct command *command);
-int srq_verbs_arm(const struct command *command);
+int srq_verbs_modify(const struct command *command);
 int srq_verbs_query(const struct command *command);
 int srq_verbs_destroy(const struct command *command);

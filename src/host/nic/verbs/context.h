@@ -37,7 +37,7 @@ struct context {
     uint64_t rung_groups;
     uint32_t next_word; /* The next word to scan in the lowest of those groups. */
 
-    struct table segments, pds, channels, srqs;
+    struct table segments, pds, channels, srqs, xrcds;
     uint64_t registered_bytes, shared_bytes;
     struct segment *page_segment;
     struct event_queue async_events;

@@ -1,5 +1,12 @@
 #include "host/nic/verbs/directory.h"
 
+#include <stdlib.h>
+
+uint32_t directory_random_number(void)
+{
+    return QP_FIRST_NUMBER + arc4random_uniform(QP_LAST_NUMBER - QP_FIRST_NUMBER + 1);
+}
+
 static uint32_t next_number(uint32_t number)
 {
     return number == QP_LAST_NUMBER ? QP_FIRST_NUMBER : number + 1;

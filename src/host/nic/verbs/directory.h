@@ -48,6 +48,9 @@ static inline struct qp *directory_find_qp(const struct nic *nic, uint32_t numbe
     return qp;
 }
 
+/* A first choice for the number of a QP or an XRC SRQ. Any thread may call this. */
+uint32_t directory_random_number(void);
+
 /* If the QP's number is taken, the QP gets the next free number. */
 void directory_add_qp(struct nic *nic, struct qp *qp);
 void directory_remove_qp(struct nic *nic, struct qp *qp);

@@ -31,7 +31,7 @@ struct event_socket {
 struct staging_state {
     _Atomic uint32_t done_seq;  /* The sequence number of the next bounce request to execute. */
     struct spinlock lock;       /* Held while bounce requests are executed. */
-    struct table failed_writes; /* Each QP's struct failed_write, by the QP's handle. */
+    struct table failed_writes; /* By the handle in a bounce request, of a QP or an XRC SRQ. */
     /* The large bounce buffer and its memfd. The buffer is NULL until bounce.h adds it. */
     uint8_t *_Atomic large_buffer;
     int large_fd;
@@ -68,9 +68,9 @@ struct soft_context {
      */
     atomic_bool has_busy_polled;
     struct staging_state staging;
-    struct table qps; /* This table and the next six are indexed by the daemon's handles. */
+    struct table qps; /* This table and the next seven are indexed by the daemon's handles. */
 
-    struct table cqs, channels, mrs, mws, pds, srqs;
+    struct table cqs, channels, mrs, mws, pds, srqs, xrcds;
     /* A hash table of KEY_BUCKETS chains, for posting. Under `keys_lock`. */
     struct soft_mr **mrs_by_key;
     struct spinlock keys_lock;

@@ -45,6 +45,8 @@ static const struct verbs_context *unchecked(struct ibv_context *verbs)
       (struct ibv_pd *pd, enum ibv_mw_type type), (pd, type))                                     \
     X(struct ibv_qp *, create_qp_ex, create_qp_ex, create_qp, verbs, NULL,                        \
       (struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init), (verbs, init))               \
+    X(struct ibv_srq *, create_srq_ex, create_srq_ex, create_srq, verbs, NULL,                    \
+      (struct ibv_context *verbs, struct ibv_srq_init_attr_ex *init), (verbs, init))              \
     X(struct ibv_cq_ex *, create_cq_ex, create_cq_ex, create_cq, verbs, NULL,                     \
       (struct ibv_context *verbs, struct ibv_cq_init_attr_ex *init), (verbs, init))               \
     X(int, query_port, query_port, query_port, verbs, errno,                                      \

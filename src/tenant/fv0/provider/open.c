@@ -30,6 +30,9 @@
 #include "tenant/fv0/queues/poll_ex.h"
 #include "tenant/fv0/queues/post.h"
 #include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/srq.h"
+#include "tenant/fv0/queues/xrc_qp.h"
+#include "tenant/fv0/queues/xrcd.h"
 #include "tenant/memory/map_events.h"
 
 static void close_fd(int *fd)
@@ -102,6 +105,7 @@ static void free_context(struct soft_context *context)
     free_table(&context->qps, qp_free);
     free_table(&context->cqs, cq_free);
     free_table(&context->srqs, free);
+    free_table(&context->xrcds, free);
     free_table(&context->channels, free);
     free_table(&context->mws, free);
     domains_close_context(&context->verbs.context);
@@ -209,6 +213,11 @@ static void fill_verbs(struct soft_context *context, struct ibv_device *device)
         .create_cq_ex = soft_create_cq_ex,
         .modify_cq = soft_modify_cq,
         .create_qp_ex = soft_create_qp_ex,
+        .open_qp = soft_open_qp,
+        .create_srq_ex = soft_create_srq_ex,
+        .get_srq_num = soft_get_srq_num,
+        .open_xrcd = soft_open_xrcd,
+        .close_xrcd = soft_close_xrcd,
         .modify_qp_rate_limit = soft_modify_qp_rate_limit,
         .sz = sizeof(struct verbs_context),
         .context =
@@ -249,7 +258,8 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
         table_init(&context->cqs, LIMIT_CQS) || table_init(&context->channels, LIMIT_CHANNELS) ||
         table_init(&context->mrs, LIMIT_MRS) || table_init(&context->mws, LIMIT_MRS) ||
         table_init(&context->pds, LIMIT_PDS) || table_init(&context->srqs, LIMIT_SRQS) ||
-        table_init(&context->staging.failed_writes, LIMIT_QPS))
+        table_init(&context->xrcds, LIMIT_XRCDS) ||
+        table_init(&context->staging.failed_writes, XRC_HANDLE_OFFSET + LIMIT_SRQS))
         return -ENOMEM;
     error = open_at_daemon(context, device->name, reason);
     if (error)

@@ -3,6 +3,7 @@
 #include <net/if.h>
 #include <unistd.h>
 
+#include "abi/placement.h"
 #include "base/clock.h"
 #include "sysfs/devices.h"
 #include "tenant/common/errors.h"
@@ -85,8 +86,8 @@ int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_devic
         .hca_core_clock = MILLISECOND, /* In kHz. A tick is a nanosecond. */
         .packet_pacing_caps = {.qp_rate_limit_min = 1,
                                .qp_rate_limit_max = UINT32_MAX,
-                               .supported_qpts =
-                                   1 << IBV_QPT_RC | 1 << IBV_QPT_UC | 1 << IBV_QPT_UD},
+                               .supported_qpts = 1 << IBV_QPT_RC | 1 << IBV_QPT_UC |
+                                                 1 << IBV_QPT_UD | 1 << IBV_QPT_XRC_SEND},
         .cq_mod_caps = {.max_cq_count = UINT16_MAX, .max_cq_period = UINT16_MAX},
         .phys_port_cnt_ex = 1,
     };
@@ -94,7 +95,8 @@ int soft_query_device_ex(struct ibv_context *verbs, const struct ibv_query_devic
     if (input && input->comp_mask)
         return positive_errno(-EINVAL);
     soft_query_device(verbs, &ours.orig_attr);
-    ours.device_cap_flags_ex = ours.orig_attr.device_cap_flags;
+    ours.device_cap_flags_ex =
+        ours.orig_attr.device_cap_flags | DEVICE_FLUSH_GLOBAL | DEVICE_ATOMIC_WRITE;
     copy_to_size(attributes, size, &ours, sizeof(ours));
     return 0;
 }

@@ -194,7 +194,7 @@ int soft_destroy_cq(struct ibv_cq *verbs)
     struct soft_context *context = cq->context;
 
     process_lock();
-    int error = list_is_empty(&cq->senders) && list_is_empty(&cq->receivers)
+    int error = list_is_empty(&cq->senders) && list_is_empty(&cq->receivers) && !cq->xrc_srqs
                     ? context_destroy_object(context, REQUEST_DESTROY_CQ, verbs->handle)
                     : -EBUSY;
     if (!error) {

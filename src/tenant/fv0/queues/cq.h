@@ -50,6 +50,7 @@ struct soft_cq {
     _Atomic uint64_t backlog_bytes;
 
     struct list senders, receivers; /* The work queues that complete here. */
+    uint32_t xrc_srqs;              /* The XRC SRQs that complete here. Under process_lock(). */
     struct cq_storage first;
     uint32_t completion_events, async_events; /* How many events the program has been given. */
     bool has_told_of_flush; /* An event has followed the daemon's death. Under `lock`. */

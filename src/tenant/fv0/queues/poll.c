@@ -3,19 +3,55 @@
 #include "base/clock.h"
 #include "tenant/fv0/queues/flush.h"
 #include "tenant/fv0/queues/qp.h"
+#include "tenant/fv0/queues/srq.h"
 
 /*
  * The engine completes a receive as soon as it has posted the bounce request. If that request then
  * failed, the first affected receive gets a protection error, and later ones are flushed.
  */
-static enum ibv_wc_status status_after_failed_write(struct soft_qp *qp, const struct cqe *entry)
+static enum ibv_wc_status status_after_failed_write(struct failed_write *failure,
+                                                    const struct cqe *entry)
 {
-    if (!counter_before(qp->failed_write.seq, entry->bounce_seq))
+    if (!counter_before(failure->seq, entry->bounce_seq))
         return entry->status;
-    if (qp->failed_write.is_reported)
+    if (failure->is_reported)
         return IBV_WC_WR_FLUSH_ERR;
-    qp->failed_write.is_reported = true;
+    failure->is_reported = true;
     return IBV_WC_LOC_PROT_ERR;
+}
+
+static inline void translate(struct soft_context *context, struct failed_write *failure,
+                             const struct cqe *entry, uint32_t qp_number, struct ibv_wc *completion)
+{
+    /* The data must be in the program's memory before the program sees the completion. */
+    if (unlikely(counter_before(context->staging.done_seq, entry->bounce_seq)))
+        staging_drain(context);
+    *completion = (struct ibv_wc){
+        .wr_id = entry->wr_id,
+        .status = entry->status,
+        .opcode = entry->opcode,
+        .byte_len = entry->size,
+        .imm_data = entry->immediate,
+        .qp_num = qp_number,
+        .src_qp = entry->source_qpn,
+        .wc_flags = entry->flags,
+        .sl = entry->packet_type,
+    };
+    if (unlikely(failure->happened) && (entry->opcode & IBV_WC_RECV) &&
+        entry->status == IBV_WC_SUCCESS)
+        completion->status = status_after_failed_write(failure, entry);
+}
+
+/* Returns false if the entry is of no XRC SRQ, because its QP or SRQ has been reset or destroyed.
+ */
+static bool fill_xrc_completion(struct soft_context *context, const struct cqe *entry,
+                                struct ibv_wc *completion)
+{
+    struct soft_srq *srq = table_get(&context->srqs, entry->qp_handle - XRC_HANDLE_OFFSET);
+
+    if (srq)
+        translate(context, &srq->failed_write, entry, entry->qp_number, completion);
+    return srq;
 }
 
 static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct ibv_wc *completion)
@@ -23,22 +59,7 @@ static void fill_completion(struct soft_qp *qp, const struct cqe *entry, struct 
     bool is_receive = entry->opcode & IBV_WC_RECV;
     struct work_queue *queue = is_receive ? &qp->receive : &qp->send;
 
-    /* The data must be in the program's memory before the program sees the completion. */
-    if (unlikely(counter_before(qp->context->staging.done_seq, entry->bounce_seq)))
-        staging_drain(qp->context);
-    *completion = (struct ibv_wc){
-        .wr_id = entry->wr_id,
-        .status = entry->status,
-        .opcode = entry->opcode,
-        .byte_len = entry->size,
-        .imm_data = entry->immediate,
-        .qp_num = qp->verbs.qp_num,
-        .src_qp = entry->source_qpn,
-        .wc_flags = entry->flags,
-        .sl = entry->packet_type,
-    };
-    if (unlikely(qp->failed_write.happened) && is_receive && entry->status == IBV_WC_SUCCESS)
-        completion->status = status_after_failed_write(qp, entry);
+    translate(qp->context, &qp->failed_write, entry, qp->verbs.qp_num, completion);
     atomic_store_explicit(&queue->completed, entry->wqe_index + 1, memory_order_release);
     if (is_receive)
         return;
@@ -58,9 +79,12 @@ static int take_completions(struct soft_cq *cq, int max_count, struct ibv_wc *co
     for (; count < max_count && (entry = ring_peek(&cq->memory.ring, next)); next++) {
         struct soft_qp *qp = table_get(&cq->context->qps, entry->qp_handle);
 
-        /* The QP has been reset or destroyed. */
-        if (unlikely(!qp))
+        if (unlikely(!qp)) {
+            if (times_ns)
+                times_ns[count] = entry->time_ns;
+            count += fill_xrc_completion(cq->context, entry, &completions[count]);
             continue;
+        }
         is_deferring = qp->pingpong.expects_reply && count == 0 &&
                        !ring_peek(&cq->memory.ring, next + 1) && waiting_defers(qp, entry);
         if (is_deferring)

@@ -201,6 +201,26 @@ static int64_t write_bind(const struct soft_qp *qp, struct send_wqe *wqe,
     return 0;
 }
 
+/* The value must be inline, because the request carries it as an atomic carries its operands. */
+static int64_t write_atomic_write(struct soft_qp *qp, uint32_t index, const struct ibv_send_wr *wr)
+{
+    return (wr->send_flags & IBV_SEND_INLINE) && write_plain(qp, index, wr) == sizeof(uint64_t)
+               ? (int64_t)sizeof(uint64_t)
+               : -EINVAL;
+}
+
+static int64_t write_flush(const struct soft_qp *qp, struct send_wqe *wqe,
+                           const struct ibv_send_wr *wr)
+{
+    struct flush_scope *scope = send_wqe_trailer(&qp->send.ring, wqe, struct flush_scope);
+
+    write_header(qp, wqe, wr);
+    wqe->remote_address = wr->wr.atomic.remote_addr;
+    wqe->rkey = wr->wr.atomic.rkey;
+    memcpy(scope, POST_FLUSH_SCOPE(wr), sizeof(*scope));
+    return flush_scope_is_valid(scope) ? 0 : -EINVAL;
+}
+
 __attribute__((noinline)) static int64_t write_other(struct soft_qp *qp, uint32_t index,
                                                      const struct ibv_send_wr *wr)
 {
@@ -211,10 +231,19 @@ __attribute__((noinline)) static int64_t write_other(struct soft_qp *qp, uint32_
         note_inbound(qp, index);
     if ((int)wr->opcode == WR_WAIT || (int)wr->opcode == WR_ENABLE)
         return write_plain(qp, index, wr);
-    if (!opcodes_include(transport_opcodes(qp->verbs.qp_type), wr->opcode))
+    if (!opcodes_include(device_opcodes(qp->verbs.qp_type), wr->opcode))
         return -EINVAL;
     if (qp->verbs.qp_type == IBV_QPT_UD)
         return write_datagram(qp, index, wr);
+    if (qp->verbs.qp_type == IBV_QPT_XRC_SEND)
+        send_wqe_trailer(&qp->send.ring, wqe, struct xrc_trailer)->srq_number =
+            wr->qp_type.xrc.remote_srqn;
+    if (opcodes_include(TRANSFER_OPCODES, wr->opcode))
+        return write_plain(qp, index, wr);
+    if (wr->opcode == IBV_WR_ATOMIC_WRITE)
+        return write_atomic_write(qp, index, wr);
+    if ((int)wr->opcode == WR_FLUSH)
+        return write_flush(qp, wqe, wr);
     if (opcodes_include(ATOMIC_OPCODES, wr->opcode))
         return write_atomic(qp, wqe, wr);
     if (wr->opcode == IBV_WR_BIND_MW)
@@ -345,7 +374,7 @@ static int append_receive(struct soft_qp *qp, const struct ibv_recv_wr *wr)
     uint32_t index = atomic_load_explicit(&queue->posted, memory_order_relaxed);
 
     if (unlikely(is_full(queue, index)))
-        return qp->verbs.srq ? -EINVAL : -ENOMEM;
+        return qp->verbs.srq || !qp->verbs.recv_cq ? -EINVAL : -ENOMEM;
 
     int error = write_receive(&queue->ring, index, wr, qp->capacity.max_recv_sge);
     if (likely(!error))

@@ -9,6 +9,12 @@
 
 #include <infiniband/verbs.h>
 
+/*
+ * struct ibv_send_wr has no members for a FLUSH. So the ibv_wr_* builder uses the key and the
+ * address of an atomic, and puts a struct flush_scope here.
+ */
+#define POST_FLUSH_SCOPE(request) (&(request)->wr.atomic.compare_add)
+
 int soft_post_send(struct ibv_qp *verbs, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr);
 int soft_post_recv(struct ibv_qp *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);
 int soft_post_srq_recv(struct ibv_srq *verbs, struct ibv_recv_wr *wr, struct ibv_recv_wr **bad_wr);

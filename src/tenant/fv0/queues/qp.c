@@ -10,6 +10,7 @@
 #include "tenant/fv0/core/events.h"
 #include "tenant/fv0/queues/ah.h"
 #include "tenant/fv0/queues/wr_ex.h"
+#include "tenant/fv0/queues/xrc_qp.h"
 
 enum qp_kind {
     QP_ORDINARY,
@@ -44,7 +45,7 @@ static int create_at_daemon(struct soft_qp *qp, enum qp_kind kind)
                       .capacity = qp->capacity,
                       .pd = verbs->pd->handle,
                       .send_cq = verbs->send_cq->handle,
-                      .receive_cq = verbs->recv_cq->handle,
+                      .receive_cq = qp->receive.cq->verbs.handle,
                       .srq = verbs->srq ? verbs->srq->handle : NO_HANDLE,
                       .type = verbs->qp_type,
                       .is_managed = kind == QP_MANAGED,
@@ -107,14 +108,14 @@ static struct soft_qp *new_qp(struct ibv_pd *pd, const struct ibv_qp_init_attr *
     };
     qp->context = soft_context_of(pd->context);
     qp->capacity = round_up_capacity(*capacity);
-    if (init->qp_type != IBV_QPT_UD)
-        qp->plain_opcodes =
-            transport_opcodes(init->qp_type) &
-            (SEND_OPCODES | WRITE_OPCODES | OPCODE(SEND_WITH_INV) | OPCODE(RDMA_READ));
+    if (init->qp_type == IBV_QPT_RC || init->qp_type == IBV_QPT_UC)
+        qp->plain_opcodes = transport_opcodes(init->qp_type) & TRANSFER_OPCODES;
     qp->forced_flags = init->sq_sig_all ? IBV_SEND_SIGNALED : 0;
     qp->send = (struct work_queue){.depth = capacity->max_send_wr, .cq = soft_cq_of(init->send_cq)};
     qp->receive =
         (struct work_queue){.depth = capacity->max_recv_wr, .cq = soft_cq_of(init->recv_cq)};
+    if (init->qp_type == IBV_QPT_XRC_SEND)
+        qp->verbs.recv_cq = NULL;
     return qp;
 }
 
@@ -126,20 +127,28 @@ void qp_free(void *object)
     free(qp);
 }
 
-static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init, enum qp_kind kind)
+static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *asked,
+                                enum qp_kind kind)
 {
-    struct ibv_qp_cap capacity = init->cap;
+    struct ibv_qp_init_attr init = *asked;
+    struct ibv_qp_cap capacity = init.cap;
+    bool only_sends = init.qp_type == IBV_QPT_XRC_SEND;
 
-    if (init->srq)
+    /* An XRC send QP gets an empty receive queue, whatever the program has asked for. */
+    if (only_sends) {
+        init.recv_cq = init.send_cq;
+        init.srq = NULL;
+    }
+    if (init.srq || only_sends)
         capacity.max_recv_wr = capacity.max_recv_sge = 0;
-    if (!transport_opcodes(init->qp_type))
-        return null_with_errno(-EOPNOTSUPP);
-    if (!is_cq_of(init->send_cq, pd->context) || !is_cq_of(init->recv_cq, pd->context) ||
-        (init->srq && init->srq->context != pd->context) ||
+    if (!device_opcodes(init.qp_type))
+        return null_with_errno(init.qp_type == IBV_QPT_XRC_RECV ? -EINVAL : -EOPNOTSUPP);
+    if (!is_cq_of(init.send_cq, pd->context) || !is_cq_of(init.recv_cq, pd->context) ||
+        (init.srq && init.srq->context != pd->context) ||
         !qp_capacity_is_valid(&capacity, soft_traits_of(pd->context)))
         return null_with_errno(-EINVAL);
 
-    struct soft_qp *qp = new_qp(pd, init, &capacity);
+    struct soft_qp *qp = new_qp(pd, &init, &capacity);
     if (!qp)
         return NULL;
     if (kind == QP_WITH_BUILDERS) {
@@ -154,7 +163,7 @@ static struct ibv_qp *create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init
         qp_free(qp);
         return null_with_errno(error);
     }
-    init->cap = qp->capacity;
+    asked->cap = qp->capacity;
     return &qp->verbs;
 }
 
@@ -171,13 +180,16 @@ struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr
 
 struct ibv_qp *soft_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init)
 {
-    uint32_t known =
-        IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_CREATE_FLAGS | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
+    uint32_t known = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_XRCD | IBV_QP_INIT_ATTR_CREATE_FLAGS |
+                     IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
     bool has_builders = init->comp_mask & IBV_QP_INIT_ATTR_SEND_OPS_FLAGS;
 
     if ((init->comp_mask & ~known) ||
-        ((init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && init->create_flags) ||
-        (has_builders && (init->send_ops_flags & ~(uint64_t)transport_opcodes(init->qp_type))))
+        ((init->comp_mask & IBV_QP_INIT_ATTR_CREATE_FLAGS) && init->create_flags))
+        return null_with_errno(-EOPNOTSUPP);
+    if (init->qp_type == IBV_QPT_XRC_RECV)
+        return xrc_create_receive_qp(verbs, init);
+    if (has_builders && (init->send_ops_flags & ~device_send_ops(init->qp_type)))
         return null_with_errno(-EOPNOTSUPP);
     if (!(init->comp_mask & IBV_QP_INIT_ATTR_PD) || !init->pd || init->pd->context != verbs)
         return null_with_errno(-EINVAL);
@@ -216,6 +228,8 @@ static void empty_queue(struct work_queue *queue, bool detach)
  */
 static void discard_work(struct soft_qp *qp, bool detach)
 {
+    if (qp->verbs.qp_type == IBV_QPT_XRC_RECV)
+        return;
     staging_drain(qp->context);
     empty_queue(&qp->send, detach);
     empty_queue(&qp->receive, detach);
@@ -332,8 +346,10 @@ int soft_destroy_qp(struct ibv_qp *verbs)
                     : context_destroy_object(context, REQUEST_DESTROY_QP, verbs->handle);
     if (!error) {
         discard_work(qp, true);
-        staging_remove_qp(context, verbs->handle);
         events_remove_object(context, &context->qps, verbs->handle, NULL);
+    }
+    if (!error && verbs->qp_type != IBV_QPT_XRC_RECV) {
+        staging_remove_qp(context, verbs->handle);
         arena_free(context, &qp->block);
     }
     process_unlock();
