@@ -11,8 +11,8 @@ accepted_flags() {
     [[ $1 == *atomic* ]] || echo -a
     [[ $1 == *_lat ]] || printf '%s\n' -b '-q 8'
     [[ $1 == *write* ]] || printf '%s\n' -e
-    [[ $1 != *send* ]] || echo --use-srq
-    [[ $2 == UC ]] || echo -R
+    [[ $1 != *send* || $2 == XRC ]] || echo --use-srq
+    [[ $2 == UC || $2 == XRC ]] || echo -R
 }
 
 # run_perftest ON|OFF PROGRAM [FLAG]...: the first argument is what perftest must report about its use of
@@ -57,6 +57,14 @@ test_rc_by_post_send() {
 
 test_rc_by_builders() {
     run_matrix ON RC send write read atomic
+}
+
+test_xrc_by_post_send() {
+    run_matrix OFF XRC send write read atomic
+}
+
+test_xrc_by_builders() {
+    run_matrix ON XRC send write read atomic
 }
 
 test_uc_by_post_send() {

@@ -22,6 +22,18 @@ test_each_transport_polls_and_sleeps() {
     pingpong ibv_rc_pingpong -g 1 -N -t
 }
 
+test_xrc_polls_and_sleeps() {
+    local flags
+
+    confine
+    start_daemon
+    for flags in '-g 1' '-g 0 -e' '-s 100000'; do
+        # shellcheck disable=SC2086 # The flags are several words.
+        run_pair ibv_xsrq_pingpong -n 100 $flags
+        grep -q '^success' pair.log || fail "ibv_xsrq_pingpong $flags gave no result"
+    done
+}
+
 test_connected_transports_need_no_gid() { # labels: quick
     confine
     start_daemon

@@ -89,6 +89,24 @@ test_wire_tells_the_same_story_at_both_ends() { # labels: programs
     stop_daemons
 }
 
+# Prints each opcode that occurs in a capture, in hexadecimal.
+opcodes_in() {
+    dissect "$1" -T fields -e infiniband.bth.opcode | sort -nu | xargs printf '%x ' | xargs
+}
+
+test_xrc_flush_and_atomic_write_have_their_opcodes() { # labels: programs
+    one_host
+    start_capture xrc
+    on a fairverbs run -- verbs-xrc fv0 1 'writes_reads_*/aligned' >program.log
+    stop xrc
+    start_capture placement
+    on a fairverbs run -- verbs-placement fv0 1 'word_that_*/aligned' >program.log
+    stop placement
+    expect_equal "XRC's opcodes" "a6 a7 a8 ac ad ae af b1 b2 b4" "$(opcodes_in xrc.pcap)"
+    expect_equal "the opcodes around a FLUSH" "6 7 8 10 11 1c 1d" "$(opcodes_in placement.pcap)"
+    stop_daemons
+}
+
 test_options_choose_what_is_kept() { # labels: programs
     one_host --device fv0 --device fv1
     start_capture named --tenant later --snap-length 100

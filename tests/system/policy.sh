@@ -138,6 +138,24 @@ test_quotas_bind_and_are_named() { # labels: quick
     expect_quotas fv0
 }
 
+# expect_xrc_needs QUOTA COUNT
+expect_xrc_needs() {
+    local program=(fairverbs run --account "$1" -- verbs-xrc fv0 1 'every_holder_*')
+
+    fairverbs account set "$1" "--$1" "$2" 2>/dev/null
+    "${program[@]}" >program.log 2>&1 || fail "$1 $2 is too low"
+    fairverbs account set "$1" "--$1" $(($2 - 1)) 2>/dev/null
+    ! "${program[@]}" >program.log 2>&1 || fail "the program needs less than $1 $2"
+    grep -q "$1 quota" program.log || fail "the refusal does not name the quota"
+}
+
+# The program has three PDs and two handles of a domain, and two QPs and two handles of a receive QP.
+test_xrc_handles_count_against_quotas() { # labels: quick
+    start_daemon
+    expect_xrc_needs max-pd 5
+    expect_xrc_needs max-qp 4
+}
+
 test_a_program_that_keeps_meeting_a_quota_does_not_fill_its_log() { # labels: serial
     ! is_sanitized || skip "python3 is not built with the sanitizers"
     start_daemon
