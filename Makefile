@@ -5,7 +5,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 MAKEFLAGS += --no-print-directory
 
-.PHONY: all install deb demo bench bench-docs bench-matrix soak check-gate quick test test-all test-extended lint format clean
+.PHONY: all install deb dist demo bench bench-docs bench-matrix soak check-gate quick test test-all test-extended lint format clean
 .NOTPARALLEL:
 
 # The product, in $(BUILD)/bin and $(BUILD)/lib.
@@ -19,6 +19,10 @@ install: all
 
 deb: all
 	@scripts/make-deb $(BUILD)
+
+# An archive that runs where it is unpacked, on any distribution.
+dist: all
+	@scripts/make-dist $(BUILD)
 
 demo: all
 	@$(BUILD)/bin/fairverbs demo

@@ -111,7 +111,7 @@ test_library_links_and_exports_only_what_libc_has() { # labels: quick
     # Whichever allocator supplies malloc() must get the blocks back.
     expect_equal "its own calls that another library could take" "free realloc" \
         "$(readelf --relocs --wide "$library" | awk '/_SLOT|GLOB_DAT/ && $4 !~ /^0+$/ { print $5 }' | sort | xargs)"
-    expect_equal "what it links" "libc.so.6 libdl.so.2 libpthread.so.0" "$(readelf --dynamic "$library" |
+    expect_equal "what it links" "libc.so.6 libfairverbs-glibc.so" "$(readelf --dynamic "$library" |
         sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' | grep -v '^lib\(a\|ub\)san\|^ld-linux' | sort | xargs)"
 }
 

@@ -4,4 +4,4 @@ include_directories(..)
 add_executable(loading-newer-verbs newer_verbs.c)
 target_link_libraries(loading-newer-verbs PRIVATE verbs_fixture)
 
-add_script_tests(loading conda programs)
+add_script_tests(loading archive conda images programs)

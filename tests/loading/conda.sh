@@ -53,6 +53,9 @@ expect_old_system() {
 
     expect_tools "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc"
     expect_rping "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc"
+    # This program links neither libdl nor libpthread.
+    expect_output '^4096$' fairverbs run -- "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc" \
+        "$glibc/../usr/bin/getconf" PAGESIZE
 }
 
 test_tools_of_rdma_core_28_on_glibc_2_17() {

@@ -79,3 +79,13 @@ use_newest_conda() {
 use_oldest_conda() {
     use_conda oldest rdma-core=28 libnl sysroot_linux-64=2.17
 }
+
+need_images() {
+    ! is_sanitized || skip "an image has no sanitizer's runtime"
+    unshare --map-root-user --mount true 2>/dev/null || [[ ${CI:-} == true ]] || skip "this user may not make namespaces"
+}
+
+# in_image CDI_FILE|- COMMAND...: runs the command in the folder `image`.
+in_image() {
+    timeout "$PATIENCE_S" "$SCRIPTS/../tests/loading/in-image" "$PWD/image" "$@"
+}

@@ -55,6 +55,18 @@ END
     expect_output '^2 3$' run /usr/bin/python3 -c 'import ctypes; ctypes.CDLL("./first.so").report()'
 }
 
+test_a_module_is_found_by_its_callers_search_path() { # labels: quick
+    ! is_sanitized || skip "the sanitizer's own dlopen() hides the caller"
+    start_daemon
+    mkdir private
+    echo 'int unused;' | compile private/module.so
+    compile program -Wl,--enable-new-dtags,-rpath,"$PWD/private" <<'END'
+#include <dlfcn.h>
+int main(void) { return !dlopen("module.so", RTLD_NOW); }
+END
+    run ./program || fail "the module was not found"
+}
+
 test_a_musl_program_starts() { # labels: programs
     ! is_sanitized || skip "the sanitizer's runtime needs glibc"
     start_daemon
@@ -121,6 +133,25 @@ int call(void)
 END
     expect_output '^\(nil\) Operation not supported; Operation not supported$' \
         run /usr/bin/python3 -c 'import ctypes; ctypes.CDLL("./unknown.so").call()'
+}
+
+test_what_cannot_be_intercepted_gets_one_line() { # labels: quick
+    local deeply='import ctypes, os, sys; module = ctypes.CDLL(sys.argv[1], os.RTLD_DEEPBIND); module[sys.argv[2]]'
+
+    ! is_sanitized || skip "the sanitizer refuses RTLD_DEEPBIND"
+    start_daemon
+    build_lister
+    expect_refusal 0 'lister.so was opened with RTLD_DEEPBIND' fairverbs run -- /usr/bin/python3 -c "$deeply" ./lister.so list
+    expect_equal "what libibverbs itself gets" "" "$(run /usr/bin/python3 -c "$deeply" libibverbs.so.1 ibv_open_device 2>&1)"
+    expect_equal "what a module without verbs gets" "" "$(run /usr/bin/python3 -c "$deeply" libm.so.6 cos 2>&1)"
+    compile program <<'END'
+#include <dlfcn.h>
+int main(void) { return !dlsym(dlmopen(LM_ID_NEWLM, "libibverbs.so.1", RTLD_NOW), "ibv_get_device_list"); }
+END
+    expect_refusal 0 'libibverbs.so.1 was opened with .*dlmopen' fairverbs run -- ./program
+    # shellcheck disable=SC2016 # The inner shell expands it.
+    expect_refusal 0 'uverbs[0-9]+ was opened directly' fairverbs run -- sh -c \
+        'for node in /dev/infiniband/uverbs*; do true 3<>"$node" 4<>"$node"; done'
 }
 
 run_test "$@"

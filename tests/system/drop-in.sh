@@ -10,7 +10,7 @@ test_every_verb_on_a_device_is_overridden() { # labels: quick
 test_no_stray_symbol_is_exported() { # labels: quick
     exports "$BUILD/lib/fairverbs/libfairverbs-verbs.so" >ours
     grep -q '^ibv_open_device@@' ours || fail "the exports were not understood"
-    expect_equal "what is no verb" fairverbs_look_up "$(grep -vE '^(_?ibv_|mlx5dv_|IBVERBS_)' ours | xargs)"
+    expect_equal "what is no verb" "" "$(grep -vE '^(_?ibv_|mlx5dv_|IBVERBS_|fairverbs_(look_up|note_))' ours | xargs)"
 }
 
 # glibc 2.17 is that of CentOS 7, and of the oldest wheels and conda packages in use.
@@ -20,7 +20,7 @@ test_libraries_need_only_an_old_glibc() { # labels: quick
     ! is_sanitized || skip "the libraries need the sanitizer's runtime"
     for library in "$BUILD"/lib/fairverbs/libfairverbs-{libc,verbs}.so; do
         readelf --dynamic "$library" | sed -n 's/.*(NEEDED).*\[\(.*\)\]/\1/p' >needed
-        expect_equal "what $library links" "libc.so.6 libdl.so.2 libpthread.so.0" "$(grep -v ^ld-linux needed | sort | xargs)"
+        expect_equal "what $library links" "libc.so.6 libfairverbs-glibc.so" "$(grep -v ^ld-linux needed | sort | xargs)"
         nm --dynamic --undefined-only --format=just-symbols --with-symbol-versions "$library" >imports
         grep -q '^close@GLIBC_' imports || fail "the imports were not understood"
         expect_equal "what needs a stand-in in src/base/os/old_glibc.c" "" \

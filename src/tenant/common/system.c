@@ -50,6 +50,11 @@ int system_copy_of_caller(const void *caller)
                                    : loaded_find_by_file_name("ibverbs", GET_DEVICE_LIST));
 }
 
+bool system_is_in_use(void)
+{
+    return handles[0];
+}
+
 static struct listed_device *find_listed(const struct ibv_device *device)
 {
     struct listed_device *listed = listed_devices;

@@ -10,6 +10,7 @@
 
 #include <infiniband/verbs.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 
 /* Copies are numbered from 0 in the order of their first use, and stay loaded. */
 #define SYSTEM_MAX_COPIES 8
@@ -19,6 +20,9 @@ int system_copy_of(const void *get_device_list);
 
 /* The copy that code at this address would call without us, or -ENOSYS if none is loaded. */
 int system_copy_of_caller(const void *caller);
+
+/* Whether the program has come to any copy through us. It takes no lock. */
+bool system_is_in_use(void);
 
 /* Records that the copy has listed the device. Returns 0 or -ENOMEM. */
 int system_adopt(int copy, const struct ibv_device *device);

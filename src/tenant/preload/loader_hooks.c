@@ -5,11 +5,18 @@
  *
  * The hooks run on any thread, and may run before any constructor.
  */
-#include "abi/symbol_lookup.h"
+#include "abi/verbs_hooks.h"
 #include "tenant/preload/hook.h"
 #include "tenant/preload/next.h"
 
 #pragma weak fairverbs_look_up
+#pragma weak fairverbs_note_separate_module
+
+/*
+ * The thread's last module ignores what is preloaded. A hook cannot see the handle that dlopen()
+ * returns, but the program's next lookup shows it.
+ */
+static _Thread_local bool has_opened_separately __attribute__((tls_model("initial-exec")));
 
 /* A sanitizer calls dlsym() before its own strncmp() can work. */
 static bool starts_with(const char *text, const char *start)
@@ -27,9 +34,27 @@ static bool is_of_rdma_core(const char *name)
 static struct symbol_answer look_up(void *handle, const char *name, const char *version,
                                     const void *caller)
 {
-    if (handle == RTLD_NEXT || !fairverbs_look_up || !is_of_rdma_core(name))
+    if (handle == RTLD_NEXT || !fairverbs_look_up)
+        return (struct symbol_answer){0};
+    if (has_opened_separately && handle != RTLD_DEFAULT) {
+        has_opened_separately = false;
+        fairverbs_note_separate_module(handle);
+    }
+    if (!is_of_rdma_core(name))
         return (struct symbol_answer){0};
     return fairverbs_look_up(handle, name, version, caller);
+}
+
+HOOK(void *, dlopen, (const char *path, int flags))
+{
+    has_opened_separately = flags & RTLD_DEEPBIND;
+    return NEXT(dlopen)(path, flags);
+}
+
+HOOK(void *, dlmopen, (Lmid_t namespace, const char *path, int flags))
+{
+    has_opened_separately = namespace != LM_ID_BASE || flags & RTLD_DEEPBIND;
+    return NEXT(dlmopen)(namespace, path, flags);
 }
 
 HOOK(void *, dlsym, (void *handle, const char *name))

@@ -33,7 +33,7 @@ char *__realpath_chk(const char *path, char *resolved, size_t size);
     X(open) X(openat) X(fopen) X(stat) X(lstat) X(fstat) X(fstatat) X(statx) X(statfs) X(access) \
     X(faccessat) X(euidaccess) X(readlink) X(readlinkat) X(__realpath_chk) X(chdir) X(getxattr)  \
     X(lgetxattr) X(listxattr) X(llistxattr) X(opendir) X(readdir) X(rewinddir) X(closedir)       \
-    X(scandir) X(glob) X(write) X(dlsym) X(dlvsym)                                               \
+    X(scandir) X(glob) X(write) X(dlopen) X(dlmopen) X(dlsym) X(dlvsym)                          \
     X(mmap) X(munmap) X(mremap) X(madvise) X(mprotect) X(pkey_mprotect) X(mlock) X(mlock2)       \
     X(munlock) X(mlockall) X(munlockall) X(brk) X(sbrk) X(shmat) X(shmdt) X(ioctl) X(syscall)    \
     X(free) X(realloc) X(malloc_trim) X(dlclose) X(_Fork) X(clone) X(pthread_create)       \

@@ -1,7 +1,7 @@
 /*
  * The hooks that show software devices to a program: libc's functions that take a path or list a
- * folder, and those that librdmacm uses on its device. For any other path or descriptor,
- * a hook only compares a few bytes before it calls the next definition.
+ * folder, and those that librdmacm uses on its device. For any other path or descriptor, a hook
+ * only compares a few bytes before it calls the next definition.
  *
  * The hooks run on any thread, possibly in a signal handler, and take no lock.
  */
@@ -9,12 +9,18 @@
 #include <errno.h>
 #include <stdarg.h>
 
+#include "abi/verbs_hooks.h"
+#include "sysfs/sysfs.h"
 #include "tenant/preload/cm_device.h"
 #include "tenant/preload/hook.h"
 #include "tenant/preload/listing.h"
 #include "tenant/preload/live_files.h"
 #include "tenant/preload/next.h"
 #include "tenant/preload/redirect.h"
+
+#pragma weak fairverbs_note_device_file
+
+#define UVERBS_NODES SYSFS_NODES "/uverbs"
 
 static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function must be NAME");
 
@@ -56,6 +62,10 @@ static int open_file(const int *folder, const char *path, int flags, mode_t mode
         return fail(-EACCES);
 
     int fd = folder ? NEXT(openat)(*folder, actual, flags, mode) : NEXT(open)(actual, flags, mode);
+    if (fd >= 0 && writes && fairverbs_note_device_file &&
+        strncmp(path, UVERBS_NODES, strlen(UVERBS_NODES)) == 0)
+        fairverbs_note_device_file(path);
+
     int error = fd < 0 || writes ? 0 : live_file_refresh(path, fd);
     if (!error)
         return fd;

@@ -1,7 +1,11 @@
-/* Answers a program's dlsym() and dlvsym() for the functions that this library overrides. */
+/*
+ * Answers a program's dlsym() and dlvsym() for the functions that this library overrides, and
+ * reports the ways to libibverbs that cannot be intercepted.
+ */
 #include <dlfcn.h>
+#include <link.h>
 
-#include "abi/symbol_lookup.h"
+#include "abi/verbs_hooks.h"
 #include "base/log.h"
 #include "tenant/common/loaded.h"
 #include "tenant/shim/device_entry.h"
@@ -41,19 +45,13 @@ static struct symbol_answer answer(void *handle, const char *name, const char *v
     /* Our function has the ABI of the default version only. */
     if (!theirs || handle == RTLD_DEFAULT || (version && dlvsym(handle, name, version) != theirs))
         return LEAVE_TO_LOADER;
+    if (!is_in_base_namespace(handle))
+        return LEAVE_TO_LOADER;
     /* A library that is preloaded after this one is asking for the function behind itself. */
     if (loaded_is_same_object(caller, loaded_find(RTLD_NEXT, name)))
         return LEAVE_TO_LOADER;
 
-    bool lists_devices = strcmp(name, GET_DEVICE_LIST) == 0;
-    if (!is_in_base_namespace(handle)) {
-        if (lists_devices)
-            log_line("%s was opened by dlmopen(), so its devices are not isolated, and it has no "
-                     "software device",
-                     loaded_path_of(theirs));
-        return LEAVE_TO_LOADER;
-    }
-    if (lists_devices) {
+    if (strcmp(name, GET_DEVICE_LIST) == 0) {
         int copy = system_copy_of(theirs);
 
         ours = copy < 0 ? NULL : device_entry_lister_for(copy);
@@ -71,4 +69,34 @@ EXPORT struct symbol_answer fairverbs_look_up(void *handle, const char *name, co
     struct symbol_answer result = answer(handle, name, version, caller);
     errno = saved_errno;
     return result;
+}
+
+static void report_bypass(const char *subject, const char *cause)
+{
+    static atomic_bool is_reported;
+    int saved_errno = errno;
+
+    if (!atomic_exchange(&is_reported, true))
+        log_line("%s %s, so that code is not isolated and sees no software device", subject, cause);
+    errno = saved_errno;
+}
+
+/* If the module is libibverbs itself, the program can reach it only by lookups, which we answer. */
+EXPORT void fairverbs_note_separate_module(void *handle)
+{
+    int saved_errno = errno;
+    void *get_device_list = loaded_find(handle, GET_DEVICE_LIST);
+    struct link_map *module;
+
+    if (get_device_list && !loaded_is_own(get_device_list) &&
+        dlinfo(handle, RTLD_DI_LINKMAP, &module) == 0 &&
+        (!is_in_base_namespace(handle) || !loaded_is_same_object(get_device_list, module->l_ld)))
+        report_bypass(module->l_name, "was opened with RTLD_DEEPBIND or dlmopen()");
+    errno = saved_errno;
+}
+
+EXPORT void fairverbs_note_device_file(const char *path)
+{
+    if (!system_is_in_use())
+        report_bypass(path, "was opened directly, as by a statically linked libibverbs");
 }
