@@ -71,8 +71,9 @@ static int set_key(struct config_reader *reader, const struct ini_line *line, st
             return qos_edit_parse(&reader->device->qos, each, line->value, reason);
         }
     }
-    settings->fixed_digest +=
-        digest_text(digest_text(digest_text(1, line->section), line->key), line->value);
+    if (strcasecmp(line->key, "isolation") != 0)
+        settings->fixed_digest +=
+            digest_text(digest_text(digest_text(1, line->section), line->key), line->value);
     return reader->kind == SECTION_DEVICE
                ? device_settings_set(reader->device, line->key, line->value, reason)
                : settings_set(settings, line->key, line->value, reason);

@@ -397,12 +397,19 @@ static void apply_device_defaults(struct settings *settings)
     for (uint32_t i = 0; i < settings->device_count; i++) {
         struct device_settings *device = &settings->devices[i];
 
-        if (device->isolation == ISOLATION_COUNT)
-            device->isolation = settings->isolation;
         device->timing = port_timing_resolve(&device->timing_settings, &settings->timing_settings);
         if (!device->address.port)
             device->address = settings->address;
     }
+}
+
+enum isolation settings_isolation_of(const struct settings *settings,
+                                     const struct device_settings *device)
+{
+    enum isolation chosen =
+        device->isolation == ISOLATION_COUNT ? settings->isolation : device->isolation;
+
+    return chosen == ISOLATION_AUTO ? ISOLATION_ENGINE : chosen;
 }
 
 uint64_t settings_slowest_port_bps(const struct settings *settings)
@@ -451,10 +458,28 @@ enum options_outcome settings_parse(struct settings *settings, int argc, char **
         cluster_settings_check(&settings->cluster, &reason) || choose_devices(settings, &reason))
         outcome = OPTIONS_REFUSED;
     apply_device_defaults(settings);
+    settings->argc = argc;
+    settings->argv = argv;
     if (outcome == OPTIONS_PARSED &&
         config_file_check_minimums(settings, settings_slowest_port_bps(settings), &reason))
         outcome = OPTIONS_FAILED;
     if (outcome != OPTIONS_PARSED)
         log_line("%s", reason.text);
     return outcome;
+}
+
+int settings_read_again(const struct settings *running, struct settings *loaded,
+                        struct reason *reason)
+{
+    int error = config_file_read(running->file_path, loaded, reason);
+
+    if (error)
+        return error;
+    /* A reload changes neither of these, and the flags would add to them. */
+    loaded->address = (struct udp_address){0};
+    loaded->peers.count = 0;
+    if (options_parse(&command, running->argc, running->argv, loaded, NULL) != OPTIONS_PARSED)
+        return reason_set(reason, -EINVAL, "%.200s does not go with the command line",
+                          running->file_path);
+    return add_perf_variables(loaded, reason);
 }

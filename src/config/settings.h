@@ -38,6 +38,8 @@ struct settings {
     char state_path[PATH_MAX]; /* Empty: the default path. */
     const char *file_path;     /* NULL: there is no configuration file. */
     bool only_checks, print_version;
+    int argc; /* The command line, which overrides the file at a reload too. */
+    char **argv;
 
     /* From the file. */
     struct rulebook rulebook;
@@ -49,6 +51,17 @@ struct settings {
  * neither has set. The caller must call rulebook_free() whatever the outcome.
  */
 enum options_outcome settings_parse(struct settings *settings, int argc, char **argv);
+
+/*
+ * For a reload: reads the file of `running` into `loaded`, and applies the command line. Returns 0,
+ * or a negative errno with the cause. The caller must call rulebook_free() whatever the outcome.
+ */
+int settings_read_again(const struct settings *running, struct settings *loaded,
+                        struct reason *reason);
+
+/* The mode of a software device, which is never ISOLATION_AUTO. */
+enum isolation settings_isolation_of(const struct settings *settings,
+                                     const struct device_settings *device);
 
 /* The speed of the slowest port whose speed is known, or zero. */
 uint64_t settings_slowest_port_bps(const struct settings *settings);

@@ -65,6 +65,54 @@ test_sighup_reloads_a_good_file_and_keeps_the_policy_over_a_bad_one() { # labels
     expect_share 75 first second
 }
 
+# reload_with TEXT
+reload_with() {
+    local reloads
+
+    reloads=$(grep -c reloaded daemon.log || true)
+    printf '%b\n' "$1" >live.conf
+    signal HUP daemon
+    eventually has_reloaded "$((reloads + 1))"
+}
+
+has_reloaded() {
+    (($(grep -c reloaded daemon.log) == $1))
+}
+
+test_a_reload_changes_the_isolation_of_running_tenants() { # labels: serial
+    local accounts='[account a]\nweight = 3\n[account b]\nmin-rate = 1Mbit'
+
+    printf '%b\n' "[daemon]\nisolation = off\n$accounts" >live.conf
+    start_daemon --config live.conf --link-rate 200Mbit
+    start_load first --account a --
+    start_load second --account b --
+    reload_with "[daemon]\nisolation = auto\n$accounts"
+    expect_share 75 first second
+    reload_with "[daemon]\nisolation = off\n$accounts"
+    expect_share 50 first second
+    ! has_logged 'waits for a restart' || fail "the log asks for a restart"
+}
+
+# Each tenant opens the device in another mode, checks its data, and lives through every change.
+test_tenants_survive_every_change_of_isolation() {
+    local mode name
+
+    printf '[daemon]\nisolation = off\n' >live.conf
+    start_daemon --config live.conf --link-rate 1Gbit --device fv0 --device fv1,isolation=off
+    for mode in engine window preempt off; do
+        reload_with "[daemon]\nisolation = $mode"
+        start_tenant "in-$mode" -- checked
+    done
+    for mode in window engine preempt engine off preempt window off; do
+        reload_with "[daemon]\nisolation = $mode"
+        expect_equal modes "$mode off" "$(status '.ports[].isolation' | xargs)"
+        for name in engine window preempt off; do
+            expect_progress "in-$name"
+        done
+    done
+    has_logged 'fv0 port 1: isolation window, was off; programs .* without a gate' || fail "the log lacks a change"
+}
+
 test_commands_outlast_a_restart_and_stand_over_the_file() {
     printf '[account a]\nweight = 2\n' >live.conf
     start_daemon --config live.conf

@@ -44,8 +44,7 @@ static void describe_devices(const struct settings *settings, struct device_desc
 
         memcpy(devices[i].name, configured->name, sizeof(configured->name));
         devices[i].link_rate_bps = configured->timing.link_rate_bps;
-        devices[i].isolation =
-            configured->isolation == ISOLATION_AUTO ? ISOLATION_ENGINE : configured->isolation;
+        devices[i].isolation = settings_isolation_of(settings, configured);
         devices[i].traits = configured->traits;
         devices[i].address = configured->address;
         address_assign(&devices[i]);

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "host/daemon/session.h"
+#include "host/policy/reload.h"
 #include "ipc/message.h"
 
 #define SESSION_STACK_SIZE (256 * KIB)
@@ -143,7 +144,7 @@ static bool handle_signal(struct control_server *server, int signals)
 
     if (read(signals, &signal, sizeof(signal)) != sizeof(signal) || signal.ssi_signo != SIGHUP)
         return false;
-    if (policy_reload(&server->daemon->policy, &reason))
+    if (reload_policy(&server->daemon->policy, &reason))
         log_line("%s; the running policy stays", reason.text);
     else
         log_line_always("policy: uid %u (pid %u) reloaded %.200s", signal.ssi_uid, signal.ssi_pid,

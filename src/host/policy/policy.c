@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "config/file.h"
 #include "host/policy/account_check.h"
 #include "host/policy/change.h"
 #include "host/policy/journal.h"
@@ -38,7 +37,7 @@ static struct qos qos_of(const struct registry *registry, uint32_t port)
     return qos;
 }
 
-static int check_qos(const struct registry *registry, struct reason *reason)
+int policy_check_qos(const struct registry *registry, struct reason *reason)
 {
     int error = 0;
 
@@ -59,6 +58,11 @@ static void push_qos_to_ports(void *argument)
 
         port_set_qos(&registry->nic->ports[i], &qos);
     }
+}
+
+void policy_apply_qos(struct registry *registry)
+{
+    engine_call(registry->nic->engine, push_qos_to_ports, registry);
 }
 
 /*
@@ -94,9 +98,9 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
      * Only warn: the overrides were valid when they were set, and correcting them needs a running
      * daemon.
      */
-    if (minimums_check(registry, 0, reason) || check_qos(registry, reason))
+    if (minimums_check(registry, 0, reason) || policy_check_qos(registry, reason))
         log_line("warning: %s", reason->text);
-    engine_call(registry->nic->engine, push_qos_to_ports, registry);
+    policy_apply_qos(registry);
     return 0;
 }
 
@@ -134,7 +138,7 @@ static int replace_override(struct policy *policy, const struct override *overri
     if (overrides_swap(&registry->overrides, &old))
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
 
-    int error = *override->subject.device ? check_qos(registry, reason)
+    int error = *override->subject.device ? policy_check_qos(registry, reason)
                                           : minimums_check(registry, old_total_bps, reason);
     if (!error && override->by_owner.values[TERM_MIN_RATE] > old.by_owner.values[TERM_MIN_RATE])
         error = check_owner_minimums(registry, override, reason);
@@ -143,7 +147,7 @@ static int replace_override(struct policy *policy, const struct override *overri
     if (error)
         overrides_swap(&registry->overrides, &old);
     if (*override->subject.device)
-        engine_call(registry->nic->engine, push_qos_to_ports, registry);
+        policy_apply_qos(registry);
     else
         registry_apply_terms(registry, override->subject.account);
     return error;
@@ -412,76 +416,6 @@ int policy_qos(struct policy *policy, const struct caller *caller, const struct 
     if (!error)
         reply->qos = qos_of(registry, request->handle);
     return change_end(policy, error);
-}
-
-/*
- * Swaps the settings that a reload may change, so that a second call undoes the first. A device
- * that the file does not name gets the default traffic classes.
- */
-static void swap_reloadable(struct settings *running, struct settings *loaded)
-{
-    struct rulebook rulebook = running->rulebook;
-
-    running->rulebook = loaded->rulebook;
-    loaded->rulebook = rulebook;
-    for (uint32_t i = 0; i < running->device_count; i++) {
-        struct reason ignored;
-        struct device_settings *reloaded =
-            settings_get_device(loaded, running->devices[i].name, &ignored);
-
-        if (reloaded) {
-            struct qos_edit qos = running->devices[i].qos;
-
-            running->devices[i].qos = reloaded->qos;
-            reloaded->qos = qos;
-        }
-    }
-}
-
-static int apply_settings(struct policy *policy, struct settings *loaded, struct reason *reason)
-{
-    struct registry *registry = policy->registry;
-    uint64_t old_total_bps = minimums_total_bps(registry);
-    struct reason cause;
-    uint64_t capacity_bps = minimums_capacity_bps(registry);
-    int error = config_file_check_minimums(
-        loaded, capacity_bps ? max_u64(capacity_bps, old_total_bps) : 0, reason);
-
-    if (!error)
-        error =
-            cgroups_check_namespace(&loaded->rulebook, &registry->settings->operators_from, reason);
-    if (error)
-        return error;
-    rulebook_inherit_matches(&loaded->rulebook, &registry->settings->rulebook);
-    swap_reloadable(registry->settings, loaded);
-    if (minimums_check(registry, old_total_bps, &cause) || check_qos(registry, &cause)) {
-        swap_reloadable(registry->settings, loaded);
-        return reason_set(reason, -ERANGE, "%.100s: with what commands have set, %s",
-                          loaded->file_path, cause.text);
-    }
-    engine_call(registry->nic->engine, push_qos_to_ports, registry);
-    registry_apply_terms(registry, NULL);
-    return 0;
-}
-
-int policy_reload(struct policy *policy, struct reason *reason)
-{
-    const struct settings *running = policy->registry->settings;
-    struct settings loaded;
-
-    if (!running->file_path)
-        return reason_set(reason, -ENOENT, "the daemon was started with no --config");
-
-    int error = config_file_read(running->file_path, &loaded, reason);
-    if (!error) {
-        change_begin(policy);
-        error = change_end(policy, apply_settings(policy, &loaded, reason));
-    }
-    if (!error && loaded.fixed_digest != running->fixed_digest)
-        log_line("what has changed of [daemon] and the devices, but for traffic classes, waits for "
-                 "a restart");
-    rulebook_free(&loaded.rulebook);
-    return error;
 }
 
 int policy_check_intent(struct policy *policy, const struct net_table *table, struct reason *reason)

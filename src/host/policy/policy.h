@@ -1,5 +1,6 @@
 /*
- * Changes of policy: by command, by reloading the configuration file, and by a new intent.
+ * Changes of policy: by command, by reloading the configuration file (reload.h), and by a new
+ * intent.
  *
  * A change is first made in the registry's copy of the policy and checked there, then written to
  * the state file if it is an override, and only then pushed to the ports. A change that fails is
@@ -28,9 +29,6 @@ int policy_start(struct policy *policy, struct registry *registry, const struct 
                  struct reason *reason);
 void policy_stop(struct policy *policy);
 
-/* Reads the configuration file again. Only its accounts and its traffic classes take effect. */
-int policy_reload(struct policy *policy, struct reason *reason);
-
 /*
  * The first function checks the terms that a table of the intent gives accounts. The second puts
  * those terms into force, and keeps the pointer until its next call; it also takes NULL.
@@ -46,3 +44,10 @@ int policy_set_tenant(struct policy *policy, const struct caller *caller,
                       const struct request *request, struct reply *reply);
 int policy_qos(struct policy *policy, const struct caller *caller, const struct request *request,
                struct reply *reply);
+
+/*
+ * These check the traffic classes that the file and the overrides give the ports, and put them into
+ * force. The caller holds the registry's lock.
+ */
+int policy_check_qos(const struct registry *registry, struct reason *reason);
+void policy_apply_qos(struct registry *registry);

@@ -267,16 +267,21 @@ static bool account_matches(const struct account *account, const char *name)
     return !name || strcmp(account->name, name) == 0;
 }
 
-static void set_terms_on_nic(void *argument)
+void registry_set_terms_on_nic(const struct registry *registry, struct tenant *tenant)
 {
-    const struct registry_call *call = argument;
-    struct tenant *tenant = call->tenant;
-    struct nic *nic = call->registry->nic;
+    struct nic *nic = registry->nic;
 
     for (uint32_t i = 0; i < nic->port_count; i++) {
         port_account_set_terms(&tenant->account->ports[i], &nic->ports[i], &tenant->account->terms);
         port_tenant_set_terms(&tenant->ports[i], &tenant->terms);
     }
+}
+
+static void set_terms_on_nic(void *argument)
+{
+    const struct registry_call *call = argument;
+
+    registry_set_terms_on_nic(call->registry, call->tenant);
 }
 
 static void set_all_terms_on_nic(void *argument)
@@ -285,7 +290,7 @@ static void set_all_terms_on_nic(void *argument)
 
     list_for_each (tenant, &call->registry->tenants, struct tenant, link) {
         if (account_matches(tenant->account, call->account))
-            set_terms_on_nic(&(struct registry_call){.registry = call->registry, .tenant = tenant});
+            registry_set_terms_on_nic(call->registry, tenant);
     }
 }
 

@@ -212,6 +212,9 @@ struct tenant *registry_find_own(const struct registry *registry, const struct c
 void registry_count(const struct registry *registry, struct tenant *tenant, uint32_t port,
                     uint64_t now_ns, struct tenant_status *row, struct tenant_counters *total);
 
+/* Passes the terms of the tenant and its account to the software ports, on the engine's thread. */
+void registry_set_terms_on_nic(const struct registry *registry, struct tenant *tenant);
+
 struct subject registry_subject_of(const struct tenant *tenant);
 
 /* The terms that the file, the intent and the overrides give an account, connected or not. */

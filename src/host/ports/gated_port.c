@@ -59,17 +59,17 @@ static void start_epoch(struct timer *timer)
     gated_port_run_epoch(container_of(timer, struct gated_port, next_epoch));
 }
 
+static const enum shaping shapings[ISOLATION_COUNT] = {
+    [ISOLATION_ENGINE] = SHAPING_NONE,
+    [ISOLATION_PREEMPT] = SHAPING_PREEMPT,
+    [ISOLATION_WINDOW] = SHAPING_WINDOW,
+    [ISOLATION_OFF] = SHAPING_NONE,
+};
+
 void gated_port_init(struct gated_port *port, struct governor_thread *thread,
                      const struct port_status *description, struct governor_settings settings,
                      const struct gid_filter *sensitive_peers)
 {
-    static const enum shaping shapings[ISOLATION_COUNT] = {
-        [ISOLATION_ENGINE] = SHAPING_NONE,
-        [ISOLATION_PREEMPT] = SHAPING_PREEMPT,
-        [ISOLATION_WINDOW] = SHAPING_WINDOW,
-        [ISOLATION_OFF] = SHAPING_NONE,
-    };
-
     *port = (struct gated_port){.description = *description,
                                 .thread = thread,
                                 .sensitive_peers = sensitive_peers,
@@ -78,6 +78,13 @@ void gated_port_init(struct gated_port *port, struct governor_thread *thread,
     settings.link_rate_bps = description->link_rate_bps;
     governor_init(&port->governor, &settings);
     list_init(&port->gates);
+}
+
+void gated_port_set_isolation(struct gated_port *port, enum isolation isolation)
+{
+    port->description.isolation = isolation;
+    port->governor.settings.shaping = shapings[isolation];
+    gated_port_run_epoch(port);
 }
 
 void gated_tenant_add(struct gated_tenant *tenant, struct gated_port *port)

@@ -14,7 +14,7 @@
 #include "host/ports/governor_thread.h"
 
 struct gated_port {
-    struct port_status description; /* Never changes. */
+    struct port_status description; /* Only its isolation mode ever changes. */
     struct governor_thread *thread;
     struct governor governor;
     const struct gid_filter *sensitive_peers; /* See `struct ports`. */
@@ -48,6 +48,8 @@ struct governed_gate {
 void gated_port_init(struct gated_port *port, struct governor_thread *thread,
                      const struct port_status *description, struct governor_settings settings,
                      const struct gid_filter *sensitive_peers);
+
+void gated_port_set_isolation(struct gated_port *port, enum isolation isolation);
 
 /* Runs an epoch now, and sets the timer for the next. */
 void gated_port_run_epoch(struct gated_port *port);

@@ -19,8 +19,11 @@ static int add_port(struct ports *ports, const char *device, struct port_status 
 void ports_init(struct ports *ports, struct nic *nic, const struct settings *settings,
                 const struct folder *folder)
 {
-    *ports = (struct ports){
-        .nic = nic, .settings = settings, .folder = folder, .lock = PTHREAD_MUTEX_INITIALIZER};
+    *ports = (struct ports){.nic = nic,
+                            .settings = settings,
+                            .folder = folder,
+                            .isolation = settings->isolation,
+                            .lock = PTHREAD_MUTEX_INITIALIZER};
     governor_thread_init(&ports->governors);
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct device_description *device = &nic->ports[i].description;
@@ -66,13 +69,13 @@ static int find_port(const struct ports *ports, const struct gate_request *wante
 
 enum isolation ports_real_isolation(const struct ports *ports)
 {
-    return ports->settings->isolation == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW;
+    return ports->isolation == ISOLATION_OFF ? ISOLATION_OFF : ISOLATION_WINDOW;
 }
 
 static int add_real_port(struct ports *ports, const struct gate_request *wanted,
                          struct reason *reason)
 {
-    enum isolation configured = ports->settings->isolation;
+    enum isolation configured = ports->isolation;
 
     if (!wanted->is_real || !real_port_exists(wanted->device, wanted->port_number))
         return reason_set(reason, -ENODEV, "the daemon sees no port %u of a device %s",
@@ -103,4 +106,41 @@ int ports_get(struct ports *ports, const struct gate_request *wanted, struct rea
         index = add_real_port(ports, wanted, reason);
     pthread_mutex_unlock(&ports->lock);
     return index;
+}
+
+static bool uses_gates(enum isolation isolation)
+{
+    return isolation == ISOLATION_WINDOW || isolation == ISOLATION_PREEMPT;
+}
+
+bool ports_set_isolation(struct ports *ports, uint32_t index, enum isolation isolation)
+{
+    struct gated_port *port = &ports->all[index];
+    enum isolation old = port->description.isolation;
+
+    if (old == isolation)
+        return false;
+    pthread_mutex_lock(&ports->governors.lock);
+    gated_port_set_isolation(port, isolation);
+    pthread_mutex_unlock(&ports->governors.lock);
+    /* On a software device, the library decides as it opens the device whether to add a gate. */
+    log_line_always("policy: %s port %u: isolation %s, was %s%s", port->description.device,
+                    port->description.number, isolation_name(isolation), isolation_name(old),
+                    !port->description.is_real && uses_gates(isolation) && !uses_gates(old)
+                        ? "; programs that have the device open without a gate are not isolated"
+                        : "");
+    return true;
+}
+
+bool ports_set_real_isolation(struct ports *ports, enum isolation setting)
+{
+    bool has_changed = false;
+
+    /* A port that is added from here on gets the new mode. */
+    pthread_mutex_lock(&ports->lock);
+    ports->isolation = setting;
+    pthread_mutex_unlock(&ports->lock);
+    for (uint32_t i = ports->nic->port_count; i < ports->count; i++)
+        has_changed |= ports_set_isolation(ports, i, ports_real_isolation(ports));
+    return has_changed;
 }

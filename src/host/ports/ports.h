@@ -3,7 +3,8 @@
  * indices. A real port is appended when a gate first asks for it, and no port is ever removed.
  *
  * Any thread may call these functions. An entry is complete before the atomic `count` includes it,
- * so reading a port's description needs no lock.
+ * so reading a port's description needs no lock. Only a reload changes a description, under the
+ * registry's lock and the governors' lock, and only its isolation mode.
  */
 #pragma once
 
@@ -18,6 +19,7 @@ struct ports {
     const struct folder *folder; /* Holds the sysfs tree of the software devices. */
     pthread_mutex_t lock;        /* Serialises adding a port, and protects `is_fv0_hidden`. */
     bool is_fv0_hidden;
+    _Atomic enum isolation isolation; /* The daemon-wide setting. Changed under `lock`. */
     _Atomic uint32_t count;
     struct governor_thread governors;
     /*
@@ -43,3 +45,11 @@ int ports_get(struct ports *ports, const struct gate_request *wanted, struct rea
 
 /* The isolation mode of every real port. */
 enum isolation ports_real_isolation(const struct ports *ports);
+
+/*
+ * These give one port its mode, and every real port the mode that follows from the daemon-wide
+ * setting. They tell the governors, but not the NIC. Each logs a change, and returns whether there
+ * was one.
+ */
+bool ports_set_isolation(struct ports *ports, uint32_t index, enum isolation isolation);
+bool ports_set_real_isolation(struct ports *ports, enum isolation setting);

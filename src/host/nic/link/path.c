@@ -102,6 +102,11 @@ static struct account_node *get_account(struct host_node *host, const void *key)
     return account;
 }
 
+static struct wait_queue *choose_wait_queue(struct host_node *host, struct tenant_node *leaf)
+{
+    return port_is_isolated(leaf->account->port) ? &leaf->wait_queue : &host->common;
+}
+
 static int add_tenant(struct host_node *host, struct account_node *account,
                       const struct port_tenant *tenant, struct tenant_node **added)
 {
@@ -124,7 +129,7 @@ static int add_tenant(struct host_node *host, struct account_node *account,
     link->paths++;
     wait_queue_init(&leaf->wait_queue, &account->share);
     leaf->path.remote_host = &host->remote_host;
-    leaf->path.wait_queue = port_is_isolated(tenant->port) ? &leaf->wait_queue : &host->common;
+    leaf->path.wait_queue = choose_wait_queue(host, leaf);
     *added = leaf;
     return 0;
 }
@@ -172,5 +177,42 @@ void path_put(struct path *path)
         link->paths--;
     }
     free_unused(&leaf->node);
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void move_waiters(struct tenant_node *leaf, struct wait_queue *target)
+{
+    struct wait_queue *source = leaf->path.wait_queue;
+
+    if (source == target)
+        return;
+    list_for_each (waiter, &source->waiters, struct waiter, link) {
+        if (waiter->job->tenant == leaf->node.key) {
+            wait_queue_remove(source, waiter);
+            wait_queue_add(target, waiter);
+        }
+    }
+    leaf->path.wait_queue = target;
+}
+
+static void move_paths(void *argument)
+{
+    struct link *link = argument;
+
+    list_for_each (host, &link->hosts, struct host_node, node.link) {
+        list_for_each (account, &host->node.children, struct account_node, node.link) {
+            list_for_each (leaf, &account->node.children, struct tenant_node, node.link)
+                move_waiters(leaf, choose_wait_queue(host, leaf));
+        }
+        /* A QP of a port that had just become isolated may have given this queue its weight. */
+        host->common.node.weight = 1;
+        remote_host_wake_next(&host->remote_host);
+    }
+}
+
+void paths_follow_isolation(struct link *link, struct engine *engine)
+{
+    pthread_mutex_lock(&link->lock);
+    engine_call(engine, move_paths, link);
     pthread_mutex_unlock(&link->lock);
 }

@@ -34,3 +34,9 @@ int path_get(struct port_tenant *tenant, const union ibv_gid *address, struct pa
 
 /* Drops a reference. The engine must have dequeued the caller's waiters. Takes NULL. */
 void path_put(struct path *path);
+
+/*
+ * Moves the link's paths to the wait queues that their ports' isolation now asks for. Any thread
+ * but the engine's may call this.
+ */
+void paths_follow_isolation(struct link *link, struct engine *engine);

@@ -9,8 +9,16 @@ void engine_queue_init(struct engine_queue *queue, struct port *ports, uint32_t 
 {
     *queue = (struct engine_queue){.ports = ports, .port_count = port_count};
     fair_init(&queue->accounts, NULL, 1);
-    for (uint32_t i = 0; port_count > 1 && i < port_count; i++)
-        queue->is_in_use |= port_is_isolated(&ports[i]);
+    engine_queue_follow_isolation(queue);
+}
+
+void engine_queue_follow_isolation(struct engine_queue *queue)
+{
+    queue->is_in_use = false;
+    for (uint32_t i = 0; queue->port_count > 1 && i < queue->port_count; i++) {
+        queue->is_in_use |= port_is_isolated(&queue->ports[i]);
+        queue->ports[i].others = (struct other_ports){0};
+    }
 }
 
 void engine_queue_add_account(struct engine_queue *queue, struct engine_account *account,
@@ -18,7 +26,7 @@ void engine_queue_add_account(struct engine_queue *queue, struct engine_account 
 {
     account->minimum_ready_ns = 0;
     fair_init(&account->share, &queue->accounts, 1);
-    for (uint32_t i = 0; queue->is_in_use && i < queue->port_count; i++)
+    for (uint32_t i = 0; queue->port_count > 1 && i < queue->port_count; i++)
         fair_init(&on_ports[i].engine_share, &account->share, 1);
 }
 

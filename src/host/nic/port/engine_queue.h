@@ -39,6 +39,9 @@ struct engine_account {
 
 void engine_queue_init(struct engine_queue *queue, struct port *ports, uint32_t port_count);
 
+/* Call this on the engine's thread after a port's isolation has changed. */
+void engine_queue_follow_isolation(struct engine_queue *queue);
+
 /*
  * Enters a new account, which has no job yet. `on_ports`
  * has the account's initialized state for each port. An account with no queued job can simply be

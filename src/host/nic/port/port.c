@@ -155,6 +155,14 @@ void port_set_qos(struct port *port, const struct qos *qos)
         rate_limiter_set(&port->classes[i].limiter, qos->max_rates_bps[i], 0);
 }
 
+void port_set_isolation(struct port *port, enum isolation isolation)
+{
+    struct qos qos = port->qos;
+
+    port->description.isolation = isolation;
+    port_set_qos(port, &qos); /* Moves each job to the run queue that the mode gives it. */
+}
+
 void port_tenant_update_class(struct port_tenant *tenant)
 {
     struct port *port = tenant->port;

@@ -96,7 +96,7 @@ struct port_account {
     struct fair_node shares[QOS_CLASSES]; /* The account's node under each traffic class. */
     /* The account's node in the queue of each class's rate limiter. */
     struct fair_node class_limit_queues[QOS_CLASSES];
-    /* A leaf of the engine queue (engine_queue.h). It has no parent if that queue is not in use. */
+    /* A leaf of the engine queue (engine_queue.h). It has no parent if there is only one port. */
     struct fair_node engine_share;
     struct terms terms;
     struct tap_set taps;
@@ -187,6 +187,9 @@ void port_account_set_terms(struct port_account *account, struct port *port,
 void port_tenant_set_terms(struct port_tenant *tenant, const struct terms *terms);
 
 void port_set_qos(struct port *port, const struct qos *qos);
+
+/* Before the next turn, set the terms of every account and tenant that has a job. */
+void port_set_isolation(struct port *port, enum isolation isolation);
 
 /*
  * Call this when the tenant's class may have changed, or the tenant has opened or closed a context.
