@@ -1,6 +1,7 @@
 /* How tenants share a simulated network, when the bottleneck is a wire, a switch or a receiver. */
 #include <stdlib.h>
 
+#include "host/nic/link/path.h"
 #include "program.h"
 #include "sched/congestion.h"
 #include "unit/unit.h"
@@ -114,12 +115,16 @@ static int compare(const void *a, const void *b)
            (*(const uint64_t *)a < *(const uint64_t *)b);
 }
 
-/* Runs the loads that have been added, and then closes the loads and the network. */
-static void measure(void)
+static void start_loads(void)
 {
     for (struct load *load = loads; load < loads + load_count; load++)
         open_load(load);
     run_for(MEASURED_NS / 2);
+}
+
+/* Measures the loads that have been started, and then closes the loads and the network. */
+static void finish_loads(void)
+{
     for (struct load *load = loads; load < loads + load_count; load++) {
         load->bytes_before = load->responder.tenant.counters.target_bytes;
         load->sample_count = 0;
@@ -141,6 +146,12 @@ static void measure(void)
     }
     load_count = 0;
     network_close();
+}
+
+static void measure(void)
+{
+    start_loads();
+    finish_loads();
 }
 
 static void expect_between(double value, double low, double high)
@@ -253,6 +264,30 @@ TEST(weights_divide_a_path)
     heavy->weight = 3;
     measure();
     expect_between(heavy->gbps / light->gbps, 2.8, 3.2);
+}
+
+static void set_isolation(struct port *port, enum isolation isolation)
+{
+    port_set_isolation(port, isolation);
+    paths_follow_isolation(port->link, port->engine);
+}
+
+TEST(a_path_follows_a_change_of_isolation)
+{
+    for (int isolates = 0; isolates < 2; isolates++) {
+        open_slow(AT_SWITCH);
+
+        struct port *port = network.hosts[0].nic->ports;
+        struct load *heavy = add_bulk(0, 1, IBV_WR_RDMA_WRITE, 1);
+        const struct load *light = add_bulk(0, 1, IBV_WR_RDMA_WRITE, 8);
+        heavy->weight = 3;
+        set_isolation(port, isolates ? ISOLATION_OFF : ISOLATION_ENGINE);
+        start_loads();
+        set_isolation(port, isolates ? ISOLATION_ENGINE : ISOLATION_OFF);
+        finish_loads();
+        expect_between(heavy->gbps / light->gbps, isolates ? 2.8 : 0.1, isolates ? 3.2 : 0.2);
+        expect_between(heavy->gbps + light->gbps, 0.9, 1);
+    }
 }
 
 TEST(small_requests_take_no_more_than_their_share)
@@ -405,6 +440,7 @@ int main(void)
         cmocka_unit_test(qps_in_trouble_cannot_keep_the_window_from_others),
         cmocka_unit_test(more_qps_gain_nothing),
         cmocka_unit_test(weights_divide_a_path),
+        cmocka_unit_test(a_path_follows_a_change_of_isolation),
         cmocka_unit_test(small_requests_take_no_more_than_their_share),
         cmocka_unit_test(incast_is_even_behind_a_deep_queue),
         cmocka_unit_test(incast_starves_nobody_behind_a_shallow_queue),
