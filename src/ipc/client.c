@@ -5,13 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 /* Connecting to a stopped daemon succeeds, so without a timeout every new client would hang. */
-#define GREETING_TIMEOUT_S 10
+#define GREETING_TIMEOUT_MS 10000
+/* How often a waiting client checks whether a signal has stopped the daemon. */
+#define STOP_CHECK_MS 100
 #define SHUTDOWN_TIMEOUT_MS 1000
 
 static int explain_no_daemon(const struct folder *folder, struct reason *reason)
@@ -29,11 +32,46 @@ static int explain_shortage(int error, struct reason *reason)
                       error == -EMFILE ? "; close some, or raise 'ulimit -n'" : "");
 }
 
-static void set_receive_timeout(int socket, time_t seconds)
+/* Zero means none. The timeout of sending also bounds connect(), which waits for the backlog. */
+static void set_timeouts(int socket, int timeout_ms)
 {
-    struct timeval timeout = {.tv_sec = seconds};
+    struct timeval timeout = {timeout_ms / 1000, timeout_ms % 1000 * 1000L};
 
     setsockopt(socket, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout));
+    setsockopt(socket, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout));
+}
+
+/* Returns false if this process cannot see the daemon in /proc. */
+static bool is_peer_stopped(int socket)
+{
+    struct ucred peer = {0};
+    char path[32], status[128] = "";
+
+    getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
+    snprintf(path, sizeof(path), "/proc/%d/stat", peer.pid);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+
+    const char *name_end = read(fd, status, sizeof(status) - 1) > 0 ? strrchr(status, ')') : NULL;
+    close(fd);
+    return name_end && strncmp(name_end, ") T", 3) == 0;
+}
+
+/* Returns 0, -EAGAIN after the timeout, or -EHOSTDOWN as soon as the daemon is seen stopped. */
+static int await_greeting(int socket, int timeout_ms)
+{
+    struct pollfd answer = {.fd = socket, .events = POLLIN};
+    uint64_t deadline_ns = clock_now_ns() + timeout_ms * MILLISECOND;
+
+    while (poll(&answer, 1, STOP_CHECK_MS) <= 0) {
+        if (is_peer_stopped(socket))
+            return -EHOSTDOWN;
+        if (clock_now_ns() >= deadline_ns)
+            return -EAGAIN;
+    }
+    return 0;
 }
 
 /* Passes this process's PID namespace, from which the daemon identifies the container. */
@@ -52,7 +90,7 @@ static int send_greeting(int socket, struct greeting greeting)
     return error == -ECONNRESET ? 0 : error;
 }
 
-static int handshake(int socket, const struct folder *folder, struct greeting ours,
+static int handshake(int socket, const struct folder *folder, struct greeting ours, int timeout_ms,
                      struct reason *reason)
 {
     struct sockaddr_un address = folder_socket_address(folder);
@@ -60,23 +98,28 @@ static int handshake(int socket, const struct folder *folder, struct greeting ou
     struct reply admission = {0};
     int error = 0;
 
+    set_timeouts(socket, timeout_ms);
     if (TEMP_FAILURE_RETRY(connect(socket, (struct sockaddr *)&address, sizeof(address))))
         error = -errno;
-    set_receive_timeout(socket, GREETING_TIMEOUT_S);
     if (!error)
         error = send_greeting(socket, ours);
+    if (!error)
+        error = await_greeting(socket, timeout_ms);
     if (!error)
         error = message_receive(socket, &theirs, sizeof(theirs), NULL);
     if (!error && theirs.magic == ours.magic && theirs.version == ours.version)
         error = message_receive(socket, &admission, sizeof(admission), NULL);
-    set_receive_timeout(socket, 0);
 
     if (error == -ENOENT || error == -ECONNREFUSED || error == -ECONNRESET)
         return explain_no_daemon(folder, reason);
+    if (error == -EHOSTDOWN)
+        return reason_set(reason, -ETIMEDOUT,
+                          "the daemon in %.200s is stopped; ask its operator to send it SIGCONT",
+                          folder->path);
     if (error == -EAGAIN)
         return reason_set(reason, -ETIMEDOUT,
-                          "the daemon in %.200s gave no answer for %d s; see if it is stopped",
-                          folder->path, GREETING_TIMEOUT_S);
+                          "the daemon in %.200s gave no answer for %g s; see if it is stopped",
+                          folder->path, timeout_ms / 1000.0);
     if (is_shortage(error))
         return explain_shortage(error, reason);
     if (error && error != -EPROTO)
@@ -106,7 +149,8 @@ static int assume_account(int socket, struct reason *reason)
     return client_ask(socket, &request, &reply, reason);
 }
 
-static int connect_with(struct greeting greeting, struct reason *reason)
+/* With `timeout_ms` zero, only the greeting has a timeout. */
+static int connect_with(struct greeting greeting, int timeout_ms, struct reason *reason)
 {
     struct folder folder;
     int error = folder_open(&folder, FOLDER_FIND, reason);
@@ -119,8 +163,14 @@ static int connect_with(struct greeting greeting, struct reason *reason)
     int fd = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (fd < 0)
         error = explain_shortage(-errno, reason);
-    else if ((error = handshake(fd, &folder, greeting, reason)) ||
-             (error = assume_account(fd, reason)))
+    else
+        error =
+            handshake(fd, &folder, greeting, timeout_ms ? timeout_ms : GREETING_TIMEOUT_MS, reason);
+    if (!error) {
+        set_timeouts(fd, timeout_ms);
+        error = assume_account(fd, reason);
+    }
+    if (error && fd >= 0)
         close(fd);
     folder_close(&folder);
     return error ? error : fd;
@@ -144,9 +194,10 @@ static int attach_vport(int socket, const char *endpoint, struct reason *reason)
     return client_ask(socket, &request, &reply, reason);
 }
 
-int client_connect(struct reason *reason)
+int client_connect_within(int timeout_ms, struct reason *reason)
 {
-    int socket = connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, reason);
+    int socket =
+        connect_with((struct greeting){PROTOCOL_MAGIC, PROTOCOL_VERSION}, timeout_ms, reason);
     int error =
         socket >= 0 && client_endpoint() ? attach_vport(socket, client_endpoint(), reason) : 0;
 
@@ -155,9 +206,14 @@ int client_connect(struct reason *reason)
     return error ? error : socket;
 }
 
+int client_connect(struct reason *reason)
+{
+    return client_connect_within(0, reason);
+}
+
 int client_connect_gate(struct reason *reason)
 {
-    return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, reason);
+    return connect_with((struct greeting){GATE_PROTOCOL_MAGIC, GATE_PROTOCOL_VERSION}, 0, reason);
 }
 
 void client_shutdown(int socket)

@@ -26,6 +26,12 @@ const char *client_endpoint(void);
  */
 int client_connect(struct reason *reason);
 
+/*
+ * Like client_connect(), but waits no longer than this for any answer, now or later. A late
+ * greeting gives -ETIMEDOUT. After a late reply, which gives -EAGAIN, the socket is of no more use.
+ */
+int client_connect_within(int timeout_ms, struct reason *reason);
+
 /* Like client_connect(), for the gate of a real port. Later releases of the daemon admit it too. */
 int client_connect_gate(struct reason *reason);
 

@@ -1,9 +1,8 @@
 #include "tenant/common/process.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <strings.h>
 
+#include "params/process_variables.h"
 #include "params/tenant_spec.h"
 #include "tenant/memory/map_lock.h"
 
@@ -38,36 +37,17 @@ bool process_lock_is_held(void)
     return holds_lock;
 }
 
-/* Returns the index in `choices` of the variable's value: 0 if it is unset, and -1 if invalid. */
-static int read_choice(const char *variable, const char *const *choices, const char *expected,
-                       struct reason *reason)
-{
-    const char *text = getenv(variable);
-
-    if (!text || !*text)
-        return 0;
-    for (int i = 0; choices[i]; i++) {
-        if (strcasecmp(text, choices[i]) == 0)
-            return i;
-    }
-    return reason_set(reason, -1, "%s is '%.100s': give %s", variable, text, expected);
-}
-
 int process_read_settings(struct reason *reason)
 {
-    static const char *const moves[] = {"auto", "any-allocator", "off", NULL};
-    static const char *const waits[] = {"auto", "spin", NULL};
     static bool is_prepared;
+    struct process_variables variables;
 
     if (is_prepared)
         return 0;
-
-    int move = read_choice("FAIRVERBS_MOVE_PAGES", moves, "auto or off", reason);
-    int wait = read_choice("FAIRVERBS_WAIT", waits, "auto or spin", reason);
-    if (move < 0 || wait < 0 || tenant_spec_import(&process.tenant, reason))
+    if (process_variables_read(&variables, reason) || tenant_spec_import(&process.tenant, reason))
         return -EINVAL;
-    process.stages_all_memory = strcmp(moves[move], "off") == 0;
-    process.always_spins = wait;
+    process.stages_all_memory = variables.stages_all_memory;
+    process.always_spins = variables.always_spins;
     is_prepared = true;
     return 0;
 }

@@ -18,6 +18,7 @@
 #include "tools/common/json_output.h"
 #include "tools/run/commands.h"
 #include "tools/run/enrolment.h"
+#include "tools/run/job_start.h"
 
 enum format {
     FORMAT_SHELL,
@@ -29,7 +30,8 @@ enum format {
 struct env {
     struct tenant_spec spec;
     enum format format;
-    struct terms account; /* All zero if no daemon runs. */
+    bool names_account_or_endpoint; /* By an option, which is never taken for a stray. */
+    struct terms account;           /* All zero if no daemon runs. */
 };
 
 static int set_format(void *env, const char *text, struct reason *reason)
@@ -223,9 +225,11 @@ static int print_env(struct env *env, struct reason *reason)
     /* A unit or a container does not inherit this command's environment. */
     bool inherits_nothing = env->format == FORMAT_SYSTEMD || env->format == FORMAT_CDI;
     uint32_t was_set = 0;
-    int error = read_account(&env->account, reason);
+    int error = 0;
 
-    if (error)
+    if (env->format == FORMAT_SLURM && !env->names_account_or_endpoint)
+        job_start_prepare(&env->account);
+    else if ((error = read_account(&env->account, reason)))
         return error;
     for (size_t i = 0; !inherits_nothing && variable_at(env, i); i++)
         was_set |= (getenv(variable_at(env, i)) != NULL) << i;
@@ -244,10 +248,13 @@ int command_env(int argc, char **argv)
 {
     struct env env = {0};
     struct reason reason;
+    const char *account = getenv(ACCOUNT_VARIABLE), *endpoint = getenv(ENDPOINT_VARIABLE);
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &env, NULL);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
+    env.names_account_or_endpoint =
+        getenv(ACCOUNT_VARIABLE) != account || getenv(ENDPOINT_VARIABLE) != endpoint;
     if (print_env(&env, &reason) == 0)
         return 0;
     log_line("%s", reason.text);
