@@ -33,6 +33,7 @@ add_subdirectory(services)
 add_subdirectory(swap)
 add_subdirectory(conformance)
 add_subdirectory(networks)
+add_subdirectory(slurm)
 
 add_labelled_test(soak LABELS extended
                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/soak ${CMAKE_BINARY_DIR} 300)
