@@ -155,6 +155,29 @@ static void request_beyond_the_backlog_waits_for_room(void)
     assert_false(has_event(second->channel));
 }
 
+/* Destroying a listener rejects the requests in its backlog at once, and no others. */
+static void backlog_holds_more_requests_than_the_default(void)
+{
+    const int count = 1100;
+    struct rdma_event_channel *channel = make_channel();
+
+    listener = make_id(make_channel(), RDMA_PS_TCP);
+    assert_ok(rdma_listen(listener, count));
+    for (int i = 0; i < count; i++) {
+        struct rdma_cm_id *id = make_id(channel, RDMA_PS_TCP);
+
+        assert_ok(rdma_resolve_addr(id, NULL, address_of(LOOPBACK, rdma_get_src_port(listener)),
+                                    RESOLVE_MS));
+        expect_event(channel, RDMA_CM_EVENT_ADDR_RESOLVED, 0);
+        assert_ok(rdma_resolve_route(id, RESOLVE_MS));
+        expect_event(channel, RDMA_CM_EVENT_ROUTE_RESOLVED, 0);
+        assert_ok(rdma_connect(id, &without_qp));
+    }
+    release(listener);
+    for (int i = 0; i < count; i++)
+        expect_event(channel, RDMA_CM_EVENT_REJECTED, REJECTED_BY_PROGRAM);
+}
+
 static void listener_may_be_a_little_late(void)
 {
     for (uint64_t start_ns = clock_now_ns();; keep_waiting(start_ns, "a request")) {
@@ -375,6 +398,7 @@ int main(int argc, char **argv)
         TEST(refusals_reach_the_caller),
         TEST(withdrawn_request_cannot_be_accepted),
         TEST(request_beyond_the_backlog_waits_for_room),
+        TEST(backlog_holds_more_requests_than_the_default),
         TEST(listener_may_be_a_little_late),
         TEST(disconnect_is_seen_at_both_ends),
         TEST(death_of_a_synchronous_peer_disconnects),

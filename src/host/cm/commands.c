@@ -12,7 +12,13 @@
 #include "host/cm/route.h"
 #include "host/nic/control/address.h"
 
-#define MAX_BACKLOG 1024
+/*
+ * The kernel's default limit is also 1024, but a sysctl raises that. A program that starts
+ * thousands of connections at once needs the backlog that it asks for, or the last requests time
+ * out.
+ */
+#define DEFAULT_BACKLOG 1024
+#define MAX_BACKLOG 32768
 /* With this many unread events, a channel refuses to resolve an address or join a group. */
 #define MAX_WAITING_EVENTS 65536
 #define MAX_RETRIES 7
@@ -174,7 +180,7 @@ static int start_listening(const struct cm_call *call)
         id->stage == CM_STAGE_NEW ? cm_port_space_bind(id, &any) : cm_port_space_check_listener(id);
     if (error)
         return error;
-    id->backlog = backlog && backlog < MAX_BACKLOG ? backlog : MAX_BACKLOG;
+    id->backlog = backlog ? min_u64(backlog, MAX_BACKLOG) : DEFAULT_BACKLOG;
     id->stage = CM_STAGE_LISTENING;
     return 0;
 }
