@@ -174,7 +174,7 @@ static void only_type_2_can_be_invalidated(void)
     post_receive(&remote.b, 2, NO_SPAN);
     post_with_key(&remote.a, IBV_WR_SEND_WITH_INV, setup.pair.b.buffer.rkey);
     expect_completion(&remote.a, IBV_WR_SEND_WITH_INV, IBV_WC_REM_ACCESS_ERR);
-    expect_completion(&remote.b, 2, IBV_WC_WR_FLUSH_ERR);
+    expect_completion(&remote.b, 2, IBV_WC_MW_BIND_ERR);
     expect_accessible(&setup.pair, setup.view);
     expect_working(&setup.pair);
 }

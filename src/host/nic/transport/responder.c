@@ -124,6 +124,14 @@ static enum verdict refuse_with_receive(struct qp *qp, enum ibv_wc_status status
     return verdict;
 }
 
+/* Refuses the key of a request that has taken a receive. UC keeps that receive for the next
+ * request. */
+static enum verdict refuse_key(struct qp *qp, enum ibv_wc_status status)
+{
+    return qp_is_reliable(qp) ? refuse_with_receive(qp, status, VERDICT_REMOTE_ACCESS)
+                              : VERDICT_REMOTE_ACCESS;
+}
+
 static bool allows(const struct qp *qp, const struct operation *operation)
 {
     return !(operation->remote_access & ~qp->attributes.qp_access_flags);
@@ -168,7 +176,7 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
         return VERDICT_RNR;
     if (unlikely(invalidates(message->operation)) &&
         !mw_find_to_invalidate(qp, message->immediate, true))
-        return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
+        return refuse_key(qp, IBV_WC_MW_BIND_ERR);
     return VERDICT_DONE;
 }
 
@@ -178,9 +186,9 @@ static enum verdict check_request(struct qp *qp, const struct message *message, 
  */
 static enum verdict refuse_write(struct qp *qp, const struct message *message)
 {
-    if (qp_is_reliable(qp) && message->operation->takes_receive &&
+    if (message->operation->takes_receive &&
         message->remote.length <= mtu_bytes(qp->attributes.path_mtu))
-        return refuse_with_receive(qp, IBV_WC_LOC_ACCESS_ERR, VERDICT_REMOTE_ACCESS);
+        return refuse_key(qp, IBV_WC_LOC_ACCESS_ERR);
     return responder_refuse(qp, VERDICT_REMOTE_ACCESS);
 }
 
