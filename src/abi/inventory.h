@@ -53,7 +53,7 @@ enum inventory_cm_state {
 };
 
 struct inventory_row {
-    /* A QP's QPN. For a CQ, a region or an SRQ, the object's handle in its context. */
+    /* For a CQ, a region or an ordinary SRQ, this is the object's handle in its context. */
     uint32_t number;
     uint32_t context, pd; /* Their numbers. `pd` is zero if the object has no PD. */
     uint32_t pid;         /* In the caller's PID namespace, or zero if that is unknown. */

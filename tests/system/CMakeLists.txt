@@ -41,7 +41,7 @@ set_target_properties(count-allocations PROPERTIES
 add_script_tests(system bench-run bindings commands configuration containers counters daemon data-path
                  descriptors devices doctor drop-in enforce env
                  faults gate gate-sharing injection install journal load matrix memory-paths metrics names
-                 policy qos scripts settings sharing stock-programs top users)
+                 policy qos rdma-tool scripts settings sharing stock-programs top users)
 
 add_fuzz_target(control 1000 daemon)
 add_fuzz_target(files 10000 daemon)

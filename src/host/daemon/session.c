@@ -35,6 +35,7 @@
 #include "host/cm/channel.h"
 #include "host/daemon/capture.h"
 #include "host/daemon/injection.h"
+#include "host/daemon/inventory.h"
 #include "host/nic/control/context_verbs.h"
 #include "host/nic/control/links.h"
 #include "host/nic/link/tunnel.h"
@@ -415,6 +416,21 @@ static int send_terms(const struct session *session, const struct request *reque
     return error;
 }
 
+static int send_objects(const struct session *session, const struct request *request,
+                        struct reply *reply)
+{
+    struct inventory_row *rows = calloc(INVENTORY_MAX_ROWS, sizeof(*rows));
+
+    reply->error =
+        rows ? inventory_list(session->daemon, &session->caller, request, reply, rows) : -ENOMEM;
+
+    int error = message_send(session->socket, reply, sizeof(*reply), NULL);
+    if (!error && reply->number)
+        error = message_send(session->socket, rows, reply->number * sizeof(*rows), NULL);
+    free(rows);
+    return error;
+}
+
 /*
  * Waits for a request, and then for the budget. The request stays in the socket meanwhile, so the
  * descriptors that it carries are not yet open in the daemon.
@@ -491,6 +507,8 @@ static int serve_request(struct session *session)
         error = send_status(session, &reply);
     else if (request.type == REQUEST_LIST_ACCOUNTS || request.type == REQUEST_LIST_TENANTS)
         error = send_terms(session, &request, &reply);
+    else if (request.type == REQUEST_LIST_OBJECTS)
+        error = send_objects(session, &request, &reply);
     else
         error = execute_and_reply(session, &request, &received, &reply);
     descriptors_close(&received);

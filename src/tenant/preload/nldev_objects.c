@@ -131,6 +131,8 @@ static void put_row(struct netlink_answer *answer, enum inventory_kind kind,
         put_mr(answer, row);
     else if (kind == INVENTORY_CM_ID)
         put_cm_id(answer, row);
+    else if (kind == INVENTORY_SRQ) /* `rdma` skips an SRQ that has no table of QPs. */
+        answer_put(answer, RDMA_NLDEV_ATTR_RES_QP, "", 0);
     answer_end_nest(answer, entry);
 }
 

@@ -25,7 +25,14 @@ static int check_injected_call(const struct command *command)
     return command_run_on_engine(command, count_call);
 }
 
-int context_verbs_execute(const struct command *command)
+static bool frees_listed_object(uint32_t type)
+{
+    return type == REQUEST_DEALLOC_PD || type == REQUEST_DEREGISTER_MR ||
+           type == REQUEST_DEALLOC_MW || type == REQUEST_DESTROY_CQ || type == REQUEST_DESTROY_QP ||
+           type == REQUEST_DESTROY_SRQ;
+}
+
+static int execute(const struct command *command)
 {
     static int (*const verbs[REQUEST_COUNT])(const struct command *command) = {
         [REQUEST_CHECK_FAULT] = check_injected_call,
@@ -67,6 +74,17 @@ int context_verbs_execute(const struct command *command)
     uint32_t type = command->request->type;
 
     return type < REQUEST_COUNT && verbs[type] ? verbs[type](command) : -EINVAL;
+}
+
+int context_verbs_execute(const struct command *command)
+{
+    if (!frees_listed_object(command->request->type))
+        return execute(command);
+    pthread_mutex_lock(&command->context->destroy_lock);
+
+    int error = execute(command);
+    pthread_mutex_unlock(&command->context->destroy_lock);
+    return error;
 }
 
 static void free_context(struct context *context)
@@ -133,6 +151,7 @@ static void update_context_count(struct context *context)
 
 static void link_context(void *argument)
 {
+    static uint32_t last_number;
     struct command *command = argument;
     struct context *context = command->context;
     int error = fault_injection_count_call(context->tenant, VERB_open_device);
@@ -141,6 +160,7 @@ static void link_context(void *argument)
         command->reply->error = error ? error : -ENOMEM;
         return;
     }
+    context->number = ++last_number;
     list_append(&context->tenant->contexts, &context->tenant_link);
     fault_injection_publish(context);
     context->tenant->objects.contexts++;
@@ -167,6 +187,7 @@ int context_verbs_open(struct port_tenant *tenant, const struct vport *vport,
     context->nic = tenant->port->nic;
     context->tenant = tenant;
     context->peer = command->peer;
+    context->destroy_lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     context->vport = *vport;
     context->vport_device = tenant->port->description;
     vport_describe(vport, &context->vport_device);
@@ -213,7 +234,7 @@ static void destroy_all(struct context *context, struct table *table, enum reque
 
     for (; request.handle < table->limit; request.handle++) {
         if (table_get(table, request.handle))
-            context_verbs_execute(&command);
+            execute(&command);
     }
 }
 
@@ -221,6 +242,9 @@ void context_verbs_close(struct context *context)
 {
     if (!context)
         return;
+    pthread_mutex_lock(&context->destroy_lock);
+    context->is_closing = true;
+    pthread_mutex_unlock(&context->destroy_lock);
     destroy_all(context, &context->qps, REQUEST_DESTROY_QP);
     destroy_all(context, &context->srqs, REQUEST_DESTROY_SRQ);
     destroy_all(context, &context->xrcds, REQUEST_CLOSE_XRCD);

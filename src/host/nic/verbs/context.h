@@ -46,6 +46,12 @@ struct context {
     int wake_fd; /* The eventfd with which the tenant wakes a sleeping engine. */
     struct context_peer peer;
     uint32_t number; /* Identifies the context in listings. A later context has a higher number. */
+    /*
+     * The session thread holds this lock while it destroys an object, or sets `is_closing`. Under
+     * the lock, another thread can therefore read the objects of a context that is not closing.
+     */
+    pthread_mutex_t destroy_lock;
+    bool is_closing;
     struct memory_space memory;
     struct device_description vport_device;
 };
