@@ -98,6 +98,25 @@ test_ucx_loads_every_module() {
     grep -qE '^ +50 +[0-9.]+ ' pair.log || fail "ucx_perftest gave no result"
 }
 
+test_mpich_over_libfabric_on_demand() {
+    expect_ring MPIR_CVAR_CH4_NETMOD=ofi 'FI_PROVIDER=verbs;ofi_rxm' FI_VERBS_USE_ODP=1
+}
+
+# UCX asks netlink about each device, and fences its puts. With -B it registers its buffers on demand.
+test_ucx_puts_without_an_error() {
+    local flags
+
+    use_newest_conda
+    start_daemon
+    export UCX_TLS=$UCX_VERBS UCX_NET_DEVICES=fv0:1
+    for flags in -f -fB; do
+        CLIENT_FLAGS=(-t ucp_put_bw -s 1048576 -n 50 -w 5 "$flags")
+        run_pair "$CONDA/bin/ucx_perftest"
+        grep -qE '^ +50 +[0-9.]+ ' pair.log || fail "ucx_perftest gave no result"
+        ! grep -E 'UCX +(ERROR|WARN)' pair.log pair-server.log || fail "UCX complained"
+    done
+}
+
 # Debian's perftest is linked with libmlx5 and libefa, which need the private ABI of their own libibverbs.
 test_debians_perftest_on_rdma_core_65() {
     use_newest_conda
