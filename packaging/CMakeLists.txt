@@ -17,7 +17,7 @@ add_custom_target(manual ALL DEPENDS ${pages})
 
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbs)
 install(FILES completion.bash DESTINATION share/bash-completion/completions RENAME fairverbsd)
-install(FILES alerts.yml fairverbs.conf DESTINATION share/fairverbs)
+install(FILES alerts.yml dashboard.json fairverbs.conf DESTINATION share/fairverbs)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
 install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)

@@ -84,6 +84,17 @@ has_scraped() {
         jq -e --arg name "$ODD_NAME" '.data.result[] | select(.metric.tenant == $name).value[1] != "0"' >/dev/null
 }
 
+# has_answer PORT QUERY: takes a query of the dashboard, with "All" chosen for each variable.
+has_answer() {
+    local query
+
+    query=$(sed -E 's/\$__rate_interval/5s/g; s/\$[a-z]+/.*/g' <<<"$2")
+    curl --silent --noproxy '*' --data-urlencode "query=$query" "http://127.0.0.1:$1/api/v1/query" >answer.log
+    jq -e '.status == "success"' answer.log >/dev/null || fail "Prometheus refuses $query"
+    # Only a real port has the fairverbs_wire_* metrics.
+    [[ $query == *_wire_* ]] || jq -e '.data.result | length > 0' answer.log >/dev/null
+}
+
 test_prometheus_scrapes_it_whatever_a_tenant_is_called() { # labels: programs unsanitized
     local own_port
 
@@ -103,6 +114,9 @@ END
     # Only a real port has the fairverbs_wire_* metrics.
     grep -oE 'fairverbs_[a-z_]+' "$PACKAGING/alerts.yml" | grep -v _wire_ | while read -r name; do
         grep -q "^$name{" metrics.txt || fail "an alert needs $name"
+    done
+    jq -r '.panels[].targets[].expr' "$PACKAGING/dashboard.json" | while read -r query; do
+        eventually has_answer "$own_port" "$query"
     done
 }
 
