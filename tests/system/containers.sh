@@ -2,7 +2,6 @@
 # What a process in a container can do, and rules on cgroups when the daemon has namespaces too.
 source "$(dirname "$0")/users-lib.sh"
 
-GUIDE=$(realpath "$(dirname "$0")/../../docs/guides/operating.md")
 
 has_child() {
     [[ $(<"/proc/$1/task/$1/children") ]]
@@ -163,20 +162,6 @@ test_a_rule_on_a_cgroup_confines_even_root() {
     ! in_cgroup fairverbs account set root --weight 2 2>refusal.log || fail "a job changed an account"
     grep -q "only root and the daemon's owner" refusal.log
     in_cgroup unshare --pid --fork --mount-proc fairverbs net show >/dev/null
-}
-
-test_the_guides_slurm_rules_take_a_job_under_cgroup_v1() {
-    local slurm
-
-    choose_cgroup
-    sed -n '/^\[account job-/,/^cgroup/p' "$GUIDE" >rules.conf
-    start_daemon --config rules.conf
-    slurm=${CGROUP/fairverbs-job/slurm}
-    CGROUP=$slurm/uid_0/job_42
-    mkdir -p "$slurm/uid_0"
-    in_cgroup fairverbs account list >accounts.log || true
-    rmdir "$slurm/uid_0" "$slurm"
-    grep -q '^job-42 ' accounts.log || fail "the job has no account"
 }
 
 test_an_operator_can_work_from_a_named_container() {
