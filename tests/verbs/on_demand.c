@@ -23,6 +23,15 @@ static struct pair open_pair(void)
     return pair_open(options);
 }
 
+/* Untouched pages, of which a fault allocates only one. */
+static uint8_t *small_pages(void)
+{
+    uint8_t *bytes = private_pages(SIZE);
+
+    madvise(bytes, SIZE, MADV_NOHUGEPAGE);
+    return bytes;
+}
+
 static size_t resident_pages(uint8_t *bytes)
 {
     unsigned char states[PAGES];
@@ -92,7 +101,7 @@ static void capabilities_are_reported(void)
 static void only_the_pages_in_use_are_allocated(void)
 {
     struct pair pair = open_pair(), reversed = pair_reversed(&pair);
-    struct region region = region_register(pair.a.pd, private_pages(SIZE), SIZE, ON_DEMAND);
+    struct region region = region_register(pair.a.pd, small_pages(), SIZE, ON_DEMAND);
 
     assert_int_equal(resident_pages(region.bytes), 0);
     transfer(&reversed, IBV_WR_RDMA_WRITE, span_of(pair.b.buffer, 0, page_size()),
@@ -193,6 +202,46 @@ static void follows_raw_system_calls(void)
 static void follows_pages_after_a_fork(void)
 {
     follow(fork_and_replace, MAP_PRIVATE);
+}
+
+/* The engine runs a list of small WRITEs as a burst, which must not outlast the pages either. */
+static void small_writes_follow_replaced_pages(void)
+{
+    struct pair pair = open_pair();
+    struct region region = region_use(&pair, private_pages(SIZE), SIZE, ON_DEMAND);
+    struct ibv_sge whole = span_all(region).sge;
+    struct span source = span_of(pair.b.buffer, 0, SMALL_SIZE);
+    struct ibv_send_wr requests[PAGES];
+
+    assert_int_equal(
+        ibv_advise_mr(pair.a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, SYNCHRONOUS, &whole, 1), 0);
+    for (uint32_t round = 0; round < 2; round++) {
+        span_fill(source, round);
+        for (size_t i = 0; i < PAGES; i++)
+            requests[i] = work_request(i, IBV_WR_RDMA_WRITE, &source,
+                                       span_of(region, i * page_size(), SMALL_SIZE));
+        link_requests(requests, PAGES);
+        post_list(&pair.b, requests);
+        for (size_t i = 0; i < PAGES; i++) {
+            expect_success(&pair.b, i);
+            expect_pattern(region.bytes + i * page_size(), SMALL_SIZE, round);
+        }
+        pages_replace(region.bytes + SIZE / 2, SIZE / 2);
+    }
+}
+
+static void source_that_is_unmapped_later_fails_its_request(void)
+{
+    struct pair pair = open_pair();
+    struct region region = region_use(&pair, private_pages(SIZE), SIZE, ON_DEMAND);
+
+    expect_reached(&pair, region);
+    assert_ptr_equal(
+        mmap(region.bytes, page_size(), PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0),
+        region.bytes);
+    post(&pair.a, 1, IBV_WR_RDMA_WRITE, span_of(region, 0, SMALL_SIZE),
+         span_of(pair.b.buffer, 0, SMALL_SIZE));
+    expect_completion(&pair.a, 1, IBV_WC_LOC_PROT_ERR);
 }
 
 static void obeys_the_protection(void)
@@ -310,7 +359,7 @@ static void datagrams_use_on_demand_regions(void)
 static void prefetch_allocates_the_named_pages(void)
 {
     struct ibv_pd *pd = pd_new(device_open());
-    uint8_t *bytes = private_pages(SIZE);
+    uint8_t *bytes = small_pages();
     struct region region = region_register(pd, bytes, SIZE, ON_DEMAND);
     struct ibv_sge sges[] = {
         span_of(region, page_size() - 1, 2).sge,
@@ -332,7 +381,7 @@ static int prefetch(struct ibv_pd *pd, struct span span, uint32_t flags)
 static void bad_prefetches_are_refused(void)
 {
     struct ibv_pd *pd = pd_new(device_open());
-    uint8_t *bytes = private_pages(SIZE);
+    uint8_t *bytes = small_pages();
     struct span good = span_all(region_register(pd, bytes, SIZE, ON_DEMAND)), bad = good;
     struct span nowhere = span_of(register_implicit(pd), 0, 1);
 
@@ -366,10 +415,16 @@ int main(int argc, char **argv)
         TEST(bad_prefetches_are_refused),
     };
     const struct test in_each_usage[] = {
-        TEST(follows_replaced_pages),     TEST(follows_replaced_shared_pages),
-        TEST(follows_discarded_pages),    TEST(follows_raw_system_calls),
-        TEST(follows_pages_after_a_fork), TEST(obeys_the_protection),
-        TEST(window_follows_its_region),  TEST(reregistration_changes_the_kind),
+        TEST(follows_replaced_pages),
+        TEST(follows_replaced_shared_pages),
+        TEST(follows_discarded_pages),
+        TEST(follows_raw_system_calls),
+        TEST(follows_pages_after_a_fork),
+        TEST(obeys_the_protection),
+        TEST(window_follows_its_region),
+        TEST(reregistration_changes_the_kind),
+        TEST(small_writes_follow_replaced_pages),
+        TEST(source_that_is_unmapped_later_fails_its_request),
     };
 
     harness_init(argc, argv);

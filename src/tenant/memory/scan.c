@@ -55,7 +55,8 @@ static void watch(const struct mapping *mapping)
         userfault_watch(WATCH_REGISTERED, mapping->start, mapping->end);
 }
 
-int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan)
+static int scan_range(uint64_t address, uint64_t size, int protection, bool probes,
+                      struct memory_scan *scan)
 {
     uint64_t covered = address, end = address + size, max_bytes = 0;
     struct mapping mapping;
@@ -66,13 +67,13 @@ int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_s
         return 0;
     if (!maps_open(&maps)) {
         scan->has_private = true;
-        return has_pages(address, end) ? 0 : -EFAULT;
+        return probes && has_pages(address, end) ? 0 : -EFAULT;
     }
     while (covered < end && maps_find(&maps, covered, &mapping) && mapping.start <= covered) {
         uint64_t held_end = min_u64(mapping.end, end);
         bool is_moved = mapping.is_shared && mapping_is_of_moved_pages(&mapping);
 
-        if ((protection & ~mapping.protection) || !has_pages(covered, held_end))
+        if ((protection & ~mapping.protection) || (probes && !has_pages(covered, held_end)))
             break;
         watch(&mapping);
         if (!mapping.is_shared && (mapping.protection & PROT_WRITE) &&
@@ -94,4 +95,14 @@ int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_s
     }
     maps_close(&maps);
     return covered == end ? 0 : -EFAULT;
+}
+
+int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan)
+{
+    return scan_range(address, size, protection, true, scan);
+}
+
+int scan_mappings(uint64_t address, uint64_t size, int protection, struct memory_scan *scan)
+{
+    return scan_range(address, size, protection, false, scan);
 }

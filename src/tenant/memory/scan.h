@@ -25,3 +25,6 @@ struct memory_scan {
  * `protection`, or has no page to give.
  */
 int scan_memory(uint64_t address, uint64_t size, int protection, struct memory_scan *scan);
+
+/* Like scan_memory(), but faults no page in, and so does not notice a file that is too short. */
+int scan_mappings(uint64_t address, uint64_t size, int protection, struct memory_scan *scan);

@@ -56,6 +56,15 @@ static inline bool mr_has_changed_pages(const struct mr *region)
     return region->pd->space->page->interlock.staged_only[region->handle % STAGED_ONLY_SLOTS];
 }
 
+/*
+ * Whether the engine's mapping of an on-demand region has the program's present pages. The program
+ * replaces pages without a word to the daemon, so check this after reading each request.
+ */
+static inline bool mr_mapping_is_current(const struct mr *region)
+{
+    return !mr_has_changed_pages(region) && !region->pd->space->page->interlock.is_paused;
+}
+
 /* Gives a complete region or window a new random key. The engine can find the key at once. */
 void mr_link(struct memory_space *space, struct mr *mr);
 

@@ -20,13 +20,9 @@ static void cache_translation(struct mr_lookup *lookup, const struct mr *mr, uin
 
     *translation =
         (struct mr_translation){.epoch = *lookup->epoch, .key = mr->key, .access = access};
-    /*
-     * The program can replace an on-demand region's pages without a word to the daemon. So such a
-     * translation serves only the present access, and the next access checks the pages again.
-     */
     if (region->access & IBV_ACCESS_ON_DEMAND) {
-        translation->epoch--;
-        if (mr_has_changed_pages(region) || region->pd->space->page->interlock.is_paused)
+        translation->access |= IBV_ACCESS_ON_DEMAND;
+        if (!mr_mapping_is_current(region))
             return;
         /* The library drops a changed region's segment before it clears the mark. */
         segment = region->segment;

@@ -12,6 +12,9 @@
 /*
  * The mapped part of the region that was used last, so that using the region again takes one range
  * check. A translation is valid until the engine's epoch changes.
+ *
+ * The translation of an on-demand region has IBV_ACCESS_ON_DEMAND in `access`. It therefore matches
+ * only for a caller that asks with that flag, and that calls mr_mapping_is_current() for each use.
  */
 struct mr_translation {
     uint8_t *base;

@@ -15,6 +15,8 @@ struct wqe_burst {
     uint32_t inline_limit;
     struct qp_memory memory;
     struct mr_translation remote, local;
+    /* Their regions, if those are paged on demand. Otherwise NULL. */
+    const struct mr *remote_on_demand, *local_on_demand;
 };
 
 /* A request that has passed the checks. */
@@ -29,10 +31,18 @@ struct burst_entry {
  * translation, which ends the burst.
  */
 static struct mr_translation cached_translation(const struct mr_lookup *lookup, uint32_t key,
-                                                uint32_t access)
+                                                uint32_t access, const struct mr **on_demand)
 {
-    return mr_lookup_has_cached(lookup, key, access) ? lookup->translation
-                                                     : (struct mr_translation){0};
+    if (likely(mr_lookup_has_cached(lookup, key, access)))
+        return lookup->translation;
+
+    const struct mr *mr = mr_lookup_has_cached(lookup, key, access | IBV_ACCESS_ON_DEMAND)
+                              ? mr_find(lookup->pd->space, key)
+                              : NULL;
+    if (!mr)
+        return (struct mr_translation){0};
+    *on_demand = mr->region ? mr->region : mr;
+    return lookup->translation;
 }
 
 static struct wqe_burst start_burst(const struct qp *qp, const struct qp *peer)
@@ -40,17 +50,23 @@ static struct wqe_burst start_burst(const struct qp *qp, const struct qp *peer)
     const struct send_work *work = &qp->requester.work;
     const struct mr_lookup *local = &qp->requester.lookup;
     bool is_read = operation_is_read(work->operation);
-
-    return (struct wqe_burst){
+    struct wqe_burst burst = {
         .opcode = work->wqe.opcode,
         .is_read = is_read,
         .inline_limit = qp->attributes.cap.max_inline_data,
         .memory = qp->memory,
-        .remote = cached_translation(&peer->responder.lookup, work->wqe.rkey,
-                                     work->operation->remote_access),
-        .local =
-            cached_translation(local, local->translation.key, is_read ? IBV_ACCESS_LOCAL_WRITE : 0),
     };
+
+    burst.remote = cached_translation(&peer->responder.lookup, work->wqe.rkey,
+                                      work->operation->remote_access, &burst.remote_on_demand);
+    burst.local = cached_translation(local, local->translation.key,
+                                     is_read ? IBV_ACCESS_LOCAL_WRITE : 0, &burst.local_on_demand);
+    return burst;
+}
+
+static bool is_stale(const struct mr *on_demand)
+{
+    return unlikely(on_demand) && !mr_mapping_is_current(on_demand);
 }
 
 /*
@@ -63,7 +79,8 @@ static bool parse_entry(const struct wqe_burst *burst, struct send_wqe *shared, 
     struct ibv_sge sge;
 
     copy_once(&entry->wqe, shared, sizeof(entry->wqe));
-    if (entry->wqe.opcode != burst->opcode || entry->wqe.rkey != burst->remote.key)
+    if (entry->wqe.opcode != burst->opcode || entry->wqe.rkey != burst->remote.key ||
+        is_stale(burst->remote_on_demand))
         return false;
     if (entry->wqe.flags & IBV_SEND_INLINE) {
         entry->size = entry->wqe.count;
@@ -72,7 +89,8 @@ static bool parse_entry(const struct wqe_burst *burst, struct send_wqe *shared, 
                                                           burst->inline_limit);
     } else {
         copy_once(&sge, shared + 1, sizeof(sge));
-        if (entry->wqe.count != 1 || sge.lkey != burst->local.key)
+        if (entry->wqe.count != 1 || sge.lkey != burst->local.key ||
+            is_stale(burst->local_on_demand))
             return false;
         entry->size = sge.length;
         entry->local = mr_translation_find(&burst->local, sge.addr, sge.length);

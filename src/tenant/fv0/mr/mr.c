@@ -53,8 +53,8 @@ static enum read_method choose_read_method(const struct soft_mr *mr)
 {
     if (mr->is_dmabuf || region_is_null(mr->registered.size, mr->registered.access))
         return READ_BY_ENGINE;
-    /* Only once an on-demand region is mapped has the library checked that it has no holes. */
-    if (mr_is_on_demand(mr) && !(mr->is_mapped && ranges_is_readable(mr->range)))
+    /* `has_no_holes` is cleared before the range forgets a loss, so it is read second. */
+    if (mr_is_on_demand(mr) && !(ranges_is_readable(mr->range) && mr->has_no_holes))
         return READ_BY_KERNEL;
     if (!ranges_is_readable(mr->range))
         return READ_BY_ENGINE;

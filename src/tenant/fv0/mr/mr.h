@@ -18,7 +18,9 @@ struct soft_mr {
     bool is_dmabuf;            /* `registered.address` is in the library's mapping of a dma-buf. */
     uint64_t dmabuf_offset;    /* How far into that mapping the region starts. */
     bool has_truncatable_file; /* See struct memory_scan. */
-    atomic_bool is_mapped;     /* Whether `segment` is set, for readers that lack process_lock(). */
+    /* An on-demand region was all readable when its range last started afresh. */
+    atomic_bool has_no_holes;
+    atomic_bool is_mapped; /* Whether `segment` is set, for readers that lack process_lock(). */
 
     /* The rest belongs to mr_map.c and backing.c. */
     struct backing_segment *segment; /* NULL while the engine has mapped none of the region. */

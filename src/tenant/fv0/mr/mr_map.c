@@ -298,6 +298,7 @@ static bool forget_old_pages(struct soft_mr *mr)
     if (mr->segment && context_call(soft_context_of(mr->verbs.context), &request, &reply))
         return false;
     mr_map_remove(mr);
+    mr->has_no_holes = false;
     ranges_forget_losses(mr->range);
     return true;
 }
@@ -309,17 +310,34 @@ static bool may_be_sparse(const struct soft_mr *mr, const struct memory_scan *sc
            MAX_BYTES_ALLOCATED;
 }
 
+static void note_no_holes(struct soft_mr *mr, const struct memory_scan *scan)
+{
+    mr->has_truncatable_file = scan->has_truncatable_file;
+    mr->has_no_holes = true;
+    ranges_generation++;
+}
+
+void mr_map_add_on_demand(struct soft_mr *mr)
+{
+    const struct register_mr_request *region = &mr->registered;
+    struct memory_scan scan;
+
+    mr->has_no_holes = false;
+    if (region->size != WHOLE_ADDRESS_SPACE && intercept_is_started() &&
+        scan_mappings(region->address, region->size, PROT_READ, &scan) == 0)
+        note_no_holes(mr, &scan);
+}
+
 /* Scans an on-demand region, and returns whether the engine could follow it by a mapping. */
 static bool prepare_on_demand(struct soft_mr *mr, struct memory_scan *scan)
 {
     const struct register_mr_request *region = &mr->registered;
 
     if (!intercept_is_started() || (mr->range->has_lost_pages && !forget_old_pages(mr)) ||
-        scan_memory(region->address, region->size, mr_protection(region->access), scan) ||
-        may_be_sparse(mr, scan))
+        scan_memory(region->address, region->size, mr_protection(region->access), scan))
         return false;
-    mr->has_truncatable_file = scan->has_truncatable_file;
-    return true;
+    note_no_holes(mr, scan);
+    return !may_be_sparse(mr, scan);
 }
 
 void mr_map_try(struct soft_mr *mr)

@@ -28,6 +28,9 @@ enum unmapped_cause mr_map_obstacle(const struct soft_context *context,
 /* For a region that has just been registered. */
 void mr_map_add(struct soft_mr *mr, const struct memory_scan *scan);
 
+/* The same for an on-demand region. It only finds out whether posting can read the region. */
+void mr_map_add_on_demand(struct soft_mr *mr);
+
 /* Maps a region now, if that is possible, whatever it costs. */
 void mr_map_try(struct soft_mr *mr);
 

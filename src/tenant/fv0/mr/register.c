@@ -66,8 +66,10 @@ static int track_range(const struct register_mr_request *wanted, bool is_dmabuf,
         return add_range(wanted, RANGE_DEVICE, range);
     intercept_start();
     map_events_start();
-    if (wanted->access & IBV_ACCESS_ON_DEMAND)
+    if (wanted->access & IBV_ACCESS_ON_DEMAND) {
+        map_events_catch_up();
         return add_range(wanted, RANGE_ON_DEMAND, range);
+    }
 
     int error = scan_memory(wanted->address, wanted->size, mr_protection(wanted->access), scan);
     if (error)
@@ -128,7 +130,9 @@ static int register_mr(struct soft_mr *mr)
     ranges_bind(mr->range, &context->page->interlock, reply.handle);
     table_put(&context->mrs, reply.handle, mr);
     mr_link_key(context, mr);
-    if (!mr_is_on_demand(mr))
+    if (mr_is_on_demand(mr))
+        mr_map_add_on_demand(mr);
+    else
         mr_map_add(mr, &scan);
     return 0;
 }
@@ -230,8 +234,9 @@ static int reregister(struct soft_mr *mr, const struct register_mr_request *want
         mr->verbs.addr = (void *)wanted->address;
         mr->verbs.length = wanted->size;
         /* Scan again: mr_map_remove() may have moved back pages that lie in the new range. */
-        if (!mr_is_on_demand(mr) &&
-            scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
+        if (mr_is_on_demand(mr))
+            mr_map_add_on_demand(mr);
+        else if (scan_memory(wanted->address, wanted->size, PROT_READ, &scan) == 0)
             mr_map_add(mr, &scan);
     } else {
         free_range(range);
