@@ -17,6 +17,8 @@ add_library(habits MODULE habits.c)
 set_target_properties(habits PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_executable(mlx5-programs programs.c)
-target_link_libraries(mlx5-programs PRIVATE verbs_fixture mlx5)
+target_link_libraries(mlx5-programs PRIVATE verbs_fixture mlx5 ${CMAKE_DL_LIBS})
+add_executable(mlx5-direct direct.c)
+target_link_libraries(mlx5-direct PRIVATE verbs_fixture mlx5)
 
-add_script_tests(mlx5 rig habits loading)
+add_script_tests(mlx5 rig bypass habits loading)

@@ -62,6 +62,10 @@ test_device_on_which_the_gate_cannot_work_is_used_without_it() {
     with_habits no-channels
     expect_passes program_only_polls fairverbs run -- "${HABITS[@]}"
     expect_equal warnings 1 "$(grep -c "$DEVICE is not isolated, because the gate cannot work" program_only_polls.log)"
+    fairverbs account set strict --require-gate yes 2>/dev/null
+    ! fairverbs run --account strict -- "${HABITS[@]}" mlx5-programs "$DEVICE" 0 program_only_polls &>strict.log ||
+        fail "an account that requires the gate ran without it"
+    grep -q "cannot put the gate before $DEVICE" strict.log || fail "the refusal has no cause"
 }
 
 enter_rig "$@"

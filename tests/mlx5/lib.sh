@@ -31,11 +31,13 @@ write_files() {
 
 # Hides every other device class but the network's, and every device file that no test needs.
 make_device_files() {
-    local name
+    local name function=$PWD/0000:03:00.0
 
-    mkdir -p class/net dev/{infiniband,shm}
-    write_files "class/infiniband/$DEVICE" 'node_type=1: CA' node_guid=0002:c903:00fa:1a7e fw_ver=0.0.0 \
-        device/modalias=pci:v000015B3d0000101Bsv000015B3sd00000001bc02sc07i00
+    mkdir -p class/{net,infiniband} dev/{infiniband,shm} "$function/infiniband/$DEVICE"
+    ln -s "$function/infiniband/$DEVICE" class/infiniband/
+    ln -s "$function" "class/infiniband/$DEVICE/device"
+    write_files "$function" vendor=0x15b3 device=0x101b modalias=pci:v000015B3d0000101Bsv000015B3sd00000001bc02sc07i00
+    write_files "class/infiniband/$DEVICE" 'node_type=1: CA' node_guid=0002:c903:00fa:1a7e fw_ver=0.0.0
     write_files "class/infiniband/$DEVICE/ports/1" 'state=4: ACTIVE' 'phys_state=5: LinkUp' link_layer=InfiniBand \
         'rate=100 Gb/sec (4X EDR)' lid=0x1 pkeys/0=0xffff gids/0=fe80:0000:0000:0000:0002:c903:00fa:1a7e
     write_files class/infiniband_verbs abi_version=6 "uverbs0/ibdev=$DEVICE" uverbs0/abi_version=1 uverbs0/dev=1:7
@@ -75,8 +77,8 @@ start_gated_card() {
     start_neighbour
 }
 
-# expect_passes TEST COMMAND...: runs one test of programs.c under the command. The output is in TEST.log.
+# expect_passes TEST COMMAND...: runs one test of $PROGRAM under the command. The output is in TEST.log.
 expect_passes() {
-    "${@:2}" mlx5-programs "$DEVICE" 0 "$1" &>"$1.log" || fail "$1 failed"
+    "${@:2}" "${PROGRAM:-mlx5-programs}" "$DEVICE" 0 "$1" &>"$1.log" || fail "$1 failed"
     grep -qF "OK ] $1" "$1.log" || fail "$1 did not run"
 }

@@ -1,5 +1,6 @@
 /* What programs do that matters to the gate on a real provider. rig.sh runs each test by its name.
  */
+#include <dlfcn.h>
 #include <errno.h>
 #include <infiniband/mlx5dv.h>
 #include <poll.h>
@@ -184,34 +185,25 @@ static void vendor_qp_is_posted_through_ibv_wr(void)
     expect_success(&pair.a, request.wr_id);
 }
 
-static int expose_cq(struct ibv_cq *cq, struct mlx5dv_cq *exposed)
+/* The gate cannot foresee a call that the program is not linked with. */
+static void cq_is_exposed_by_a_late_lookup(void)
 {
-    return mlx5dv_init_obj(&(struct mlx5dv_obj){.cq = {cq, exposed}}, MLX5DV_OBJ_CQ);
-}
-
-static void cq_is_read_directly(void)
-{
-    struct pair pair = pair_open_unconnected(large_options());
+    typeof(&mlx5dv_init_obj) init = dlsym(RTLD_DEFAULT, "mlx5dv_init_obj");
+    struct pair pair = pair_open(large_options());
     struct mlx5dv_cq exposed = {0};
 
+    assert_int_equal(init(&(struct mlx5dv_obj){.cq = {pair.a.cq, &exposed}}, MLX5DV_OBJ_CQ), EBUSY);
+    write_large(&pair);
+
     pair.a.cq = cq_new(&pair.a, NULL);
-    assert_int_equal(expose_cq(pair.a.cq, &exposed), 0);
-    endpoint_create_qp(&pair.a, qp_init_attributes(&pair.a));
-    pair_connect(&pair);
+    assert_int_equal(init(&(struct mlx5dv_obj){.cq = {pair.a.cq, &exposed}}, MLX5DV_OBJ_CQ), 0);
+    pair = pair_sibling(&pair);
     post(&pair.a, 0, IBV_WR_RDMA_WRITE, large_span(&pair.a), large_span(&pair.b));
 
     const volatile struct mlx5_cqe64 *cqe = exposed.buf;
     for (uint64_t start_ns = clock_now_ns(); cqe->op_own >> 4 != MLX5_CQE_REQ;)
         keep_waiting(start_ns, "the CQE");
     assert_int_equal(be32toh(cqe->byte_cnt), LARGE_BYTES);
-}
-
-static void cq_of_a_gated_qp_cannot_be_read_directly(void)
-{
-    struct pair pair = pair_open(large_options());
-
-    assert_int_equal(expose_cq(pair.a.cq, &(struct mlx5dv_cq){0}), EBUSY);
-    write_large(&pair);
 }
 
 static void program_only_polls(void)
@@ -235,8 +227,7 @@ int main(int argc, char **argv)
         TEST(each_datagram_has_its_own_address_handle),
         TEST(qp_follows_one_that_was_destroyed_with_a_backlog),
         TEST(vendor_qp_is_posted_through_ibv_wr),
-        TEST(cq_is_read_directly),
-        TEST(cq_of_a_gated_qp_cannot_be_read_directly),
+        TEST(cq_is_exposed_by_a_late_lookup),
         TEST(program_only_polls),
     };
 

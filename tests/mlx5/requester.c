@@ -156,6 +156,9 @@ static uint8_t retry(struct card_qp *qp, const struct card_qp *peer, int outcome
 
 static uint8_t execute(struct card_qp *qp, struct wqe *wqe, struct card_message *message)
 {
+    if (message->opcode == MLX5_OPCODE_NOP)
+        return 0;
+
     uint8_t syndrome = parse_headers(qp, wqe, message) ? gather(qp, wqe, message)
                                                        : MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR;
 

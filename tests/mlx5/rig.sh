@@ -71,14 +71,6 @@ test_qp_of_mlx5dv_is_gated() {
     expect_passes vendor_qp_is_posted_through_ibv_wr run_shaped --
 }
 
-test_program_that_reads_its_cq_directly_never_misses_a_completion() {
-    start_gated_card
-    expect_passes cq_is_read_directly fairverbs run --
-    expect_equal "warnings" 1 "$(grep -c "a QP on $DEVICE is not isolated" cq_is_read_directly.log)"
-    expect_passes cq_of_a_gated_qp_cannot_be_read_directly fairverbs run --
-    grep -q 'before creating the QPs' cq_of_a_gated_qp_cannot_be_read_directly.log || fail "the refusal has no advice"
-}
-
 # The card has no rate limits, so only the gate can hold these caps.
 test_max_rate_holds_from_above_and_from_below() { # labels: serial
     local start_us=${EPOCHREALTIME/./} bytes

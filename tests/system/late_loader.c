@@ -1,11 +1,13 @@
 /*
- * system-late-loader LIBRARY DEVICE
+ * system-late-loader LIBRARY DEVICE [immediate]
  *
  * Loads libibverbs with dlopen() and dlvsym(), as NCCL does, and is not linked with it. Then it
- * makes one large WRITE on a QP that is connected to itself.
+ * makes one large WRITE on a QP that is connected to itself. With "immediate", it posts a
+ * message as NCCL does on RoCE, in the form that NCCL_IB_ADAPTIVE_ROUTING selects.
  */
 #include <dlfcn.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -81,7 +83,48 @@ static void connect_to_itself(struct ibv_qp *qp)
     }
 }
 
-static void write_across(struct ibv_qp *qp, const struct ibv_mr *mr)
+static struct ibv_wc next_completion(struct ibv_cq *cq)
+{
+    struct ibv_wc completion;
+    int count;
+
+    while ((count = ibv_poll_cq(cq, 1, &completion)) == 0)
+        sched_yield();
+    check(count != 1 || completion.status != IBV_WC_SUCCESS, "the WRITE");
+    return completion;
+}
+
+/* The immediate data carries the size. When the receive completes, every byte must be there. */
+static void write_with_immediate(struct ibv_qp *qp, struct ibv_send_wr request)
+{
+    const char *routing = getenv("NCCL_IB_ADAPTIVE_ROUTING");
+    bool has_two_parts = routing && strcmp(routing, "1") == 0;
+    struct ibv_send_wr last = has_two_parts ? (struct ibv_send_wr){0} : request, *refused;
+    struct ibv_recv_wr *refused_receive;
+    int receives = 0;
+
+    last.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    last.imm_data = htobe32(SIZE);
+    last.send_flags = IBV_SEND_SIGNALED;
+    request.send_flags = 0;
+    request.next = &last;
+    check(ibv_post_recv(qp, &(struct ibv_recv_wr){0}, &refused_receive), "posting a receive");
+    check(ibv_post_send(qp, has_two_parts ? &request : &last, &refused), "posting");
+    for (int i = 0; i < 2; i++) {
+        struct ibv_wc completion = next_completion(qp->send_cq);
+
+        if (completion.opcode != IBV_WC_RECV_RDMA_WITH_IMM)
+            continue;
+        receives++;
+        check(be32toh(completion.imm_data) != SIZE ||
+                  completion.byte_len != (has_two_parts ? 0 : SIZE) ||
+                  memcmp(buffers[0], buffers[1], SIZE) != 0,
+              "checking the receive");
+    }
+    check(receives != 1, "counting the receives");
+}
+
+static void write_across(struct ibv_qp *qp, const struct ibv_mr *mr, bool has_immediate)
 {
     struct ibv_send_wr request = {
         .sg_list = &(struct ibv_sge){(uintptr_t)buffers[0], SIZE, mr->lkey},
@@ -91,22 +134,22 @@ static void write_across(struct ibv_qp *qp, const struct ibv_mr *mr)
         .wr.rdma = {(uintptr_t)buffers[1], mr->rkey},
     };
     struct ibv_send_wr *refused;
-    struct ibv_wc completion;
-    int count;
 
     for (size_t i = 0; i < SIZE; i++)
         buffers[0][i] = i % 251;
+    if (has_immediate) {
+        write_with_immediate(qp, request);
+        return;
+    }
     check(ibv_post_send(qp, &request, &refused), "posting");
-    while ((count = ibv_poll_cq(qp->send_cq, 1, &completion)) == 0)
-        sched_yield();
-    check(count != 1 || completion.status != IBV_WC_SUCCESS, "the WRITE");
+    next_completion(qp->send_cq);
     check(memcmp(buffers[0], buffers[1], SIZE), "comparing the bytes");
 }
 
 int main(int argc, char **argv)
 {
-    if (argc != 3) {
-        fprintf(stderr, "usage: %s LIBRARY DEVICE\n", argv[0]);
+    if (argc != 3 && argc != 4) {
+        fprintf(stderr, "usage: %s LIBRARY DEVICE [immediate]\n", argv[0]);
         return EXIT_FAILURE;
     }
     alarm(LIFETIME_SECONDS);
@@ -118,11 +161,11 @@ int main(int argc, char **argv)
     struct ibv_cq *cq = need(VERB(ibv_create_cq)(context, 2, NULL, NULL, 0), "making a CQ");
     struct ibv_mr *mr = need(VERB(ibv_reg_mr)(pd, buffers, sizeof(buffers), access), "registering");
     struct ibv_qp_init_attr attributes = {
-        .send_cq = cq, .recv_cq = cq, .cap = {1, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+        .send_cq = cq, .recv_cq = cq, .cap = {2, 1, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     struct ibv_qp *qp = need(VERB(ibv_create_qp)(pd, &attributes), "making a QP");
 
     connect_to_itself(qp);
-    write_across(qp, mr);
+    write_across(qp, mr, argc == 4);
     check(VERB(ibv_destroy_qp)(qp) || VERB(ibv_dereg_mr)(mr) || VERB(ibv_destroy_cq)(cq) ||
               VERB(ibv_dealloc_pd)(pd) || VERB(ibv_close_device)(context),
           "cleaning up");

@@ -112,3 +112,60 @@ void *loaded_find_by_file_name(const char *word, const char *name)
     }
     return found;
 }
+
+static int read_load_count(struct dl_phdr_info *object, size_t size, void *count)
+{
+    (void)size;
+    *(unsigned long long *)count = object->dlpi_adds;
+    return 1;
+}
+
+unsigned long long loaded_count_loads(void)
+{
+    unsigned long long count = 0;
+
+    dl_iterate_phdr(read_load_count, &count);
+    return count;
+}
+
+/* Returns the value of an entry in the object's dynamic section, or zero. */
+static uintptr_t read_dynamic(const struct dl_phdr_info *object, ElfW(Sxword) tag)
+{
+    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
+         segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
+        const ElfW(Dyn) *entry = (const void *)(object->dlpi_addr + segment->p_vaddr);
+
+        for (; segment->p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
+            if (entry->d_tag == tag)
+                return entry->d_un.d_val;
+        }
+    }
+    return 0;
+}
+
+struct symbol_search {
+    const char *name;
+    const char *const *skipped_words;
+};
+
+static int match_symbol_name(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    const struct symbol_search *search = argument;
+    uintptr_t names = read_dynamic(object, DT_STRTAB);
+
+    (void)size;
+    for (const char *const *word = search->skipped_words; *word; word++) {
+        if (strstr(basename(object->dlpi_name), *word))
+            return 0;
+    }
+    /* The loader cannot relocate a read-only dynamic section, such as the vDSO's. */
+    if (names && names < object->dlpi_addr)
+        names += object->dlpi_addr;
+    return names && memmem((const void *)names, read_dynamic(object, DT_STRSZ), search->name,
+                           strlen(search->name) + 1);
+}
+
+bool loaded_any_names_symbol(const char *name, const char *const *skipped_words)
+{
+    return dl_iterate_phdr(match_symbol_name, &(struct symbol_search){name, skipped_words});
+}

@@ -29,3 +29,12 @@ void *loaded_find_for_caller(const void *caller, const char *name);
 
 /* The definition in the first library whose file name contains `word` and that has one, or NULL. */
 void *loaded_find_by_file_name(const char *word, const char *name);
+
+/* A number that grows whenever an object is loaded. */
+unsigned long long loaded_count_loads(void);
+
+/*
+ * Whether any object imports or exports the symbol. Objects whose file names contain a word of the
+ * NULL-terminated list are skipped.
+ */
+bool loaded_any_names_symbol(const char *name, const char *const *skipped_words);

@@ -114,13 +114,11 @@ void *system_find_in_any(const char *name)
 }
 
 /* A pointer to the provider's table of operations follows the public part of a device. */
-void *system_find_in_provider(const struct ibv_device *device, const char *library,
-                              const char *name)
+void *system_find_in_provider(const struct ibv_device *device, const char *name)
 {
-    void *provider = device ? loaded_pin(*(void *const *)(device + 1)) : NULL;
-    void *found = provider ? loaded_find(provider, name) : NULL;
+    void *provider = loaded_pin(*(void *const *)(device + 1));
 
-    return found ? found : loaded_find_by_file_name(library, name);
+    return provider ? loaded_find(provider, name) : NULL;
 }
 
 /* What a provider calls to make a context. It has been the same since rdma-core 17. */

@@ -33,11 +33,10 @@ void *system_find(int copy, const char *name);
 void *system_find_in_any(const char *name);
 
 /*
- * Finds a vendor's function in the device's provider, under whatever name that was loaded. If the
- * device is NULL or another vendor's, any library whose file name contains `library` serves.
+ * Finds a vendor's function in the device's provider, under whatever name that was loaded. Returns
+ * NULL for another vendor's device.
  */
-void *system_find_in_provider(const struct ibv_device *device, const char *library,
-                              const char *name);
+void *system_find_in_provider(const struct ibv_device *device, const char *name);
 
 /*
  * Returns a value for `priv` in the struct verbs_context of a software device, or NULL. libibverbs
@@ -64,6 +63,17 @@ void *system_unsupported_ops(int copy);
 
 /* The function that serves a device. */
 #define SYSTEM_OF(device, function) SYSTEM_IN(system_copy_of_device(device), function)
+
+/*
+ * A vendor's function, for the copy that serves a device. It may be NULL for another vendor's
+ * device, and otherwise refuses such a device itself.
+ */
+#define SYSTEM_VENDOR(device, function)                                                     \
+    ({                                                                                      \
+        static void *_Atomic found[SYSTEM_MAX_COPIES];                                      \
+        int chosen = system_copy_of_device(device);                                         \
+        SYSTEM_CACHED(function, found[chosen], system_find_in_provider(device, #function)); \
+    })
 
 /* A function that uses no private struct, so that any copy serves. */
 #define SYSTEM(function)                                               \

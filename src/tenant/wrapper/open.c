@@ -7,6 +7,7 @@
 #include "tenant/common/process.h"
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/ah.h"
+#include "tenant/wrapper/bypass.h"
 #include "tenant/wrapper/gate_ops.h"
 #include "tenant/wrapper/poll.h"
 #include "tenant/wrapper/progress_thread.h"
@@ -127,7 +128,7 @@ static int attach(struct ibv_context *verbs, struct reason *reason)
 
 /*
  * A real device on which the gate cannot work is used without the gate. A quota, a wrong setting,
- * and a failure on a software device refuse the device to the program.
+ * require-gate, and a failure on a software device refuse the device to the program.
  */
 static int attach_if_needed(struct ibv_context *verbs)
 {
@@ -141,7 +142,8 @@ static int attach_if_needed(struct ibv_context *verbs)
     if (!gated_context_of(verbs))
         error = attach(verbs, &reason);
 
-    bool is_refused = error && (error == -EDQUOT || *reason.text || soft_owns(verbs->device));
+    bool is_refused = error && (error == -EDQUOT || *reason.text || soft_owns(verbs->device) ||
+                                bypass_is_forbidden());
     if (is_refused)
         log_line("cannot put the gate before %s: %s", verbs->device->name,
                  *reason.text ? reason.text : strerror(-error));
@@ -153,15 +155,19 @@ static int attach_if_needed(struct ibv_context *verbs)
     return !is_refused ? 0 : error == -EDQUOT ? -ENOMEM : error;
 }
 
-struct ibv_context *gated_open_device(struct ibv_device *device)
+struct ibv_context *gated_attach_or_close(struct ibv_context *verbs)
 {
-    struct ibv_context *verbs = provider_open_device(device);
     int error = verbs ? attach_if_needed(verbs) : 0;
 
     if (!error)
         return verbs;
     PROVIDER(verbs, close_device)(verbs);
     return null_with_errno(error);
+}
+
+struct ibv_context *gated_open_device(struct ibv_device *device)
+{
+    return gated_attach_or_close(provider_open_device(device));
 }
 
 /*

@@ -9,6 +9,8 @@
 #include <infiniband/verbs.h>
 
 struct ibv_context *gated_open_device(struct ibv_device *device);
+/* Finishes gated_open_device() for a context that a vendor's call has returned, or for NULL. */
+struct ibv_context *gated_attach_or_close(struct ibv_context *verbs);
 int gated_close_device(struct ibv_context *verbs);
 struct ibv_pd *gated_alloc_pd(struct ibv_context *context);
 

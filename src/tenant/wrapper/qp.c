@@ -8,6 +8,7 @@
 #include "tenant/common/wr_builder.h"
 #include "tenant/wrapper/accounting.h"
 #include "tenant/wrapper/ah.h"
+#include "tenant/wrapper/bypass.h"
 #include "tenant/wrapper/placement.h"
 #include "tenant/wrapper/wr_ex.h"
 
@@ -154,19 +155,32 @@ static struct ibv_qp *create_gated(struct gated_context *context, struct ibv_qp_
     return null_with_errno(error);
 }
 
+/* The provider goes first, so that wrong arguments get the provider's own error. */
+static struct ibv_qp *create_ungated(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
+                                     struct qp_creator creator)
+{
+    struct ibv_qp *qp = creator.create(verbs, init, creator.argument);
+
+    if (!qp || !init->cap.max_send_wr || !bypass_is_forbidden())
+        return qp;
+    PROVIDER(verbs, destroy_qp)(qp);
+    return bypass_refuse(verbs->device, "this kind of QP");
+}
+
 /* A real device that cannot give the gate what it needs may still be able to create the QP alone.
  */
 static struct ibv_qp *create_gated_or_not(struct gated_context *context,
                                           struct ibv_qp_init_attr_ex *init,
                                           struct qp_creator creator)
 {
-    if (can_be_gated(context, init)) {
+    if (!creator.has_own_operations && can_be_gated(context, init) &&
+        !bypass_is_needed(context->provider.verbs->device)) {
         struct ibv_qp *verbs = create_gated(context, init, creator);
 
         if (verbs || context->provider.traits.is_run_by_daemon)
             return verbs;
     }
-    return creator.create(context->provider.verbs, init, creator.argument);
+    return create_ungated(context->provider.verbs, init, creator);
 }
 
 struct ibv_qp *gated_create_qp_by(struct qp_creator creator, struct ibv_context *verbs,
@@ -194,7 +208,7 @@ struct ibv_qp *gated_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init)
     extended.pd = pd;
 
     struct ibv_qp *verbs =
-        gated_create_qp_by((struct qp_creator){create_plain, NULL}, pd->context, &extended);
+        gated_create_qp_by((struct qp_creator){.create = create_plain}, pd->context, &extended);
     init->cap = extended.cap;
     return verbs;
 }
@@ -203,7 +217,7 @@ struct ibv_qp *gated_create_qp_ex(struct ibv_context *verbs, struct ibv_qp_init_
 {
     return provider_is_creating_qp()
                ? create_extended(verbs, init, NULL)
-               : gated_create_qp_by((struct qp_creator){create_extended, NULL}, verbs, init);
+               : gated_create_qp_by((struct qp_creator){.create = create_extended}, verbs, init);
 }
 
 void gated_qp_drain(struct gated_qp *qp)

@@ -28,6 +28,7 @@ struct qp_creator {
     struct ibv_qp *(*create)(struct ibv_context *verbs, struct ibv_qp_init_attr_ex *init,
                              void *argument);
     void *argument;
+    bool has_own_operations; /* The QP has a vendor's operations, which the gate cannot hold. */
 };
 
 /* Returns NULL if the QP is not gated or `context` is NULL. */
