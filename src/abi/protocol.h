@@ -147,6 +147,11 @@ enum request_type {
     REQUEST_CLOSE_XRCD,          /* handle */
     REQUEST_CREATE_XRC_RECEIVER, /* handle: an XRC domain. Reply: in `number`, the QPN. */
     REQUEST_OPEN_XRC_RECEIVER,   /* handle: an XRC domain; qp_number */
+    /*
+     * handle: a QP; overrun_cq. The gate has found no room in that CQ for a send completion of the
+     * QP, so the CQ and the QP fail as they would have without the gate.
+     */
+    REQUEST_OVERRUN_CQ,
     REQUEST_COUNT,
 };
 
@@ -329,6 +334,7 @@ struct request {
         struct modify_srq_request modify_srq;
         uint32_t open_flags; /* O_CREAT and O_EXCL. */
         uint32_t qp_number;
+        uint32_t overrun_cq;
         uint64_t page_address; /* Where the tenant has mapped its context page. */
         struct ibv_ah_attr path;
         union ibv_gid group;

@@ -156,6 +156,46 @@ static void overrun_is_told_and_fails_the_qp(void)
     assert_int_equal(qp_state(pair.b.qp), IBV_QPS_ERR);
 }
 
+/* Makes b's CQ hold `count` more send completions, or overrun. */
+static void send_without_polling(const struct pair *pair, uint64_t count)
+{
+    for (uint64_t id = 0; id < count; id++) {
+        post_receive(&pair->a, id, NO_SPAN);
+        post(&pair->b, id, IBV_WR_SEND, NO_SPAN, NO_SPAN);
+        expect_success(&pair->a, id);
+    }
+    drain_wire();
+    expect_no_completion(pair->a.cq);
+}
+
+static void cq_that_sends_have_just_filled_keeps_working(void)
+{
+    struct pair pair = pair_with_small_cq();
+    uint64_t depth = pair.b.cq->cqe;
+
+    send_without_polling(&pair, depth);
+    for (uint64_t id = 0; id < depth; id++)
+        expect_success(&pair.b, id);
+    expect_no_async_event(pair.b.context);
+    expect_working(&pair);
+}
+
+/* The gate may notice the overrun only when the program polls, so the events are awaited last. */
+static void overrun_by_sends_is_told_and_fails_the_qp(void)
+{
+    struct pair pair = pair_with_small_cq();
+    uint64_t depth = pair.b.cq->cqe;
+
+    send_without_polling(&pair, depth + 1);
+    for (uint64_t id = 0; id < depth; id++)
+        expect_success(&pair.b, id);
+    expect_async_event(pair.b.context, IBV_EVENT_CQ_ERR, pair.b.cq);
+    expect_async_event(pair.b.context, IBV_EVENT_QP_FATAL, pair.b.qp);
+    assert_int_equal(qp_state(pair.b.qp), IBV_QPS_ERR);
+    post_receive(&pair.b, 0, NO_SPAN);
+    expect_no_completion(pair.b.cq);
+}
+
 static struct pair pair_with_channel(void)
 {
     struct options options = default_options();
@@ -216,6 +256,8 @@ int main(int argc, char **argv)
         TEST(growing_under_a_poller_loses_nothing),
         TEST(cq_shrinks_only_as_far_as_what_it_holds),
         TEST(overrun_is_told_and_fails_the_qp),
+        TEST(cq_that_sends_have_just_filled_keeps_working),
+        TEST(overrun_by_sends_is_told_and_fails_the_qp),
         TEST(moderated_event_waits_out_its_period),
         TEST(moderated_event_comes_once_with_its_count),
         TEST(cq_may_go_while_its_event_is_deferred),

@@ -30,10 +30,26 @@ void gate_cq_destroy(struct gate_cq *cq)
     *cq = (struct gate_cq){0};
 }
 
+/* The program's CQ will take no notification either, so no completion may wait for its event. */
+static void overrun(struct gate_qp *qp)
+{
+    struct gate_cq *cq = qp->setup.cq;
+
+    cq->has_overrun = qp->has_overrun_cq = true;
+    cq->pending_events = 0;
+    qp->gate->device->note_overrun(cq);
+}
+
 struct ibv_wc *gate_cq_push(struct gate_qp *qp, uint32_t request,
                             const struct gate_completion *completion)
 {
     struct gate_cq *cq = qp->setup.cq;
+
+    if (unlikely(!gate_cq_room(cq) || cq->has_overrun)) {
+        overrun(qp);
+        return NULL;
+    }
+
     struct gate_entry *entry = &cq->entries[cq->tail++ & cq->mask];
     bool is_error = completion->wc.status != IBV_WC_SUCCESS;
 
@@ -52,6 +68,8 @@ void gate_cq_push_record(struct gate_qp *qp, const struct gate_record *record,
 {
     struct ibv_wc *wc = gate_cq_push(qp, record->request, completion);
 
+    if (unlikely(!wc))
+        return;
     wc->wr_id = record->wr_id;
     if ((record->flags & RECORD_SPLIT) && wc->status == IBV_WC_SUCCESS)
         wc->byte_len = record->size;

@@ -17,10 +17,14 @@ static inline uint32_t gate_cq_room(const struct gate_cq *cq)
     return cq->mask + 1 - (cq->tail - cq->head);
 }
 
-/* These functions need room for one entry. Each raises the event of an armed CQ. */
+/*
+ * These functions need room for one entry, unless the CQ can overrun. Each raises the event of an
+ * armed CQ.
+ */
 
 /*
  * Queues a completion unchanged. Polling it frees the QP's requests up to and including `request`.
+ * Returns NULL if the completion is lost.
  */
 struct ibv_wc *gate_cq_push(struct gate_qp *qp, uint32_t request,
                             const struct gate_completion *completion);

@@ -66,6 +66,8 @@ struct gate_ops {
      * gate's owner must then decrement `cq->pending_events` once it has.
      */
     bool (*raise_event)(struct gate_cq *cq);
+    /* Says that a QP of a CQ that `can_overrun` has been marked as `has_overrun_cq`. */
+    void (*note_overrun)(struct gate_cq *cq);
     /*
      * Times the requests whose latency is sampled, and a post that was given no time but needs one.
      * If this is NULL, no request is sampled, and every call must be given the time.
@@ -141,6 +143,11 @@ struct gate_cq {
      */
     uint32_t pending_events;
     bool has_failed; /* Polling the hidden CQ has failed. */
+    /*
+     * A completion that finds the ring full is lost, and so are all later completions. Without this
+     * flag the completion waits in the hidden CQ.
+     */
+    bool can_overrun, has_overrun;
 };
 
 struct gate_qp_setup {
@@ -159,8 +166,9 @@ struct gate_qp {
     struct gate *gate;
     struct gate_port *port; /* NULL until INIT. */
     struct gate_qp *next_in_bucket;
-    bool has_failed; /* Since its last reset. */
-    bool is_ready;   /* It has reached RTS, and has not failed. */
+    bool has_failed;     /* Since its last reset. */
+    bool has_overrun_cq; /* It has lost a completion. The gate's owner clears this flag. */
+    bool is_ready;       /* It has reached RTS, and has not failed. */
 
     /* The program's requests: polled <= issued <= posted. Those from `issued` on are held. */
     uint32_t polled, issued, posted;

@@ -78,9 +78,9 @@ void gate_reap(struct gate *gate, struct gate_cq *cq, uint64_t now_ns)
     struct gate_completion completions[REAP_BATCH];
     int max_count, count;
 
-    /* If the program lets its CQ fill up, completions stay in the hidden CQ, which is larger. */
+    /* Unless a full CQ is to overrun, completions stay in the hidden CQ, which is larger. */
     do {
-        max_count = (int)min_u64(REAP_BATCH, gate_cq_room(cq));
+        max_count = cq->can_overrun ? REAP_BATCH : (int)min_u64(REAP_BATCH, gate_cq_room(cq));
         count =
             cq->in_flight && max_count ? gate->device->poll(cq->device, max_count, completions) : 0;
         for (int i = 0; i < count; i++)

@@ -44,7 +44,8 @@ struct gated_context {
     _Atomic uint32_t gate_count;
     struct thread_gate *gates[GATED_MAX_GATES];
     _Atomic pthread_t owners[GATED_MAX_GATES];
-    atomic_bool has_moves; /* Some CQ should move to another gate. */
+    atomic_bool has_moves;    /* Some CQ should move to another gate. */
+    atomic_bool has_overruns; /* See gated_report_overruns(). */
 
     struct progress_thread progress;
     atomic_bool has_ungated_qp;

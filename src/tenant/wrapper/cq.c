@@ -155,6 +155,7 @@ static int create_hidden_objects(struct gated_cq *cq, const struct ibv_cq *recei
     set_in_table(cq, hidden->handle, true);
     gated_cq_lock(cq);
     cq->gate.device = hidden;
+    cq->gate.can_overrun = context->provider.traits.reports_overruns;
     int error = gate_cq_resize(&cq->gate, cq->verbs->cqe);
     if (cq->gate.arming != GATE_UNARMED)
         gated_cq_arm_hidden(cq);
@@ -226,7 +227,7 @@ int gated_destroy_cq(struct ibv_cq *verbs)
         return PROVIDER(verbs->context, destroy_cq)(verbs);
     verbs = cq->verbs;
 
-    uint32_t handle = verbs->handle;
+    uint32_t handle = provider_cq_handle(&context->provider, verbs);
     pthread_mutex_lock(&context->control);
     bool is_in_use = !list_is_empty(&cq->senders);
     if (!is_in_use)

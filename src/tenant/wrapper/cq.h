@@ -76,7 +76,7 @@ struct gated_cq {
 static inline struct gated_cq *gated_cq_in(struct gated_context *context,
                                            const struct ibv_cq *verbs)
 {
-    return context ? table_get(&context->cqs, verbs->handle) : NULL;
+    return context ? table_get(&context->cqs, provider_cq_handle(&context->provider, verbs)) : NULL;
 }
 
 /* Returns the program's CQ for an alias, and any other CQ, or NULL, as it is. */

@@ -4,6 +4,7 @@
 #include <poll.h>
 
 #include "tenant/wrapper/poll.h"
+#include "tenant/wrapper/qp.h"
 
 #define NEXT_EVENT_MS 100
 
@@ -50,24 +51,46 @@ static bool can_drop_event(struct gated_cq *cq)
 
 int gated_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, void **cq_context)
 {
-    for (;;) {
-        int error = PROVIDER(channel->context, get_cq_event)(channel, verbs, cq_context);
-        struct gated_cq *cq =
-            error ? NULL : gated_cq_in(gated_context_of(channel->context), *verbs);
+    struct gated_context *context = gated_context_of(channel->context);
+    struct ibv_cq *raised;
+    void *raised_context;
 
-        if (!cq || cq->verbs == *verbs)
+    for (bool is_dropped = true; is_dropped;) {
+        int error = PROVIDER(channel->context, get_cq_event)(channel, &raised, &raised_context);
+
+        if (error)
             return error;
 
+        struct gated_cq *cq = gated_cq_in(context, raised);
+        if (!cq || cq->verbs == raised)
+            break;
+
         /* The CQ cannot be destroyed until the hidden CQ's event is acknowledged. */
-        struct ibv_cq *hidden = *verbs;
-        bool is_dropped = can_drop_event(cq);
+        struct ibv_cq *hidden = raised;
+        is_dropped = can_drop_event(cq);
         if (!is_dropped)
             discount_acknowledgement(cq->verbs, &cq->verbs->comp_events_completed);
-        *verbs = cq->verbs;
-        *cq_context = cq->verbs->cq_context;
+        raised = cq->verbs;
+        raised_context = cq->verbs->cq_context;
         SYSTEM(ibv_ack_cq_events)(hidden, 1);
-        if (!is_dropped)
-            return 0;
+    }
+    *verbs = raised;
+    *cq_context = raised_context;
+    return 0;
+}
+
+void gated_report_overruns(struct gated_context *context)
+{
+    context->has_overruns = false;
+    list_for_each (cq, &context->all_cqs, struct gated_cq, link) {
+        list_for_each (qp, &cq->senders, struct gated_qp, sender_link) {
+            gated_cq_lock(cq);
+            bool has_overrun = qp->gate.has_overrun_cq;
+            qp->gate.has_overrun_cq = false;
+            gated_cq_unlock(cq);
+            if (has_overrun)
+                provider_overrun_cq(qp->gate.setup.device, cq->verbs);
+        }
     }
 }
 

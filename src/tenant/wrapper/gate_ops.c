@@ -96,7 +96,17 @@ static bool raise_event(struct gate_cq *gate)
              ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
 }
 
+/* The provider is told by the progress thread, because that takes a control verb. */
+static void note_overrun(struct gate_cq *gate)
+{
+    struct gated_context *context = container_of(gate, struct gated_cq, gate)->context;
+
+    if (!atomic_exchange(&context->has_overruns, true))
+        gated_wake_progress_thread(&context->progress);
+}
+
 const struct gate_ops gated_gate_ops = {.post = post_to_device,
                                         .poll = poll_device,
                                         .raise_event = raise_event,
+                                        .note_overrun = note_overrun,
                                         .read_clock_ns = clock_now_ns};

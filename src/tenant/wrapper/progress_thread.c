@@ -7,6 +7,7 @@
 
 #include "tenant/common/process.h"
 #include "tenant/memory/threads.h"
+#include "tenant/wrapper/events.h"
 #include "tenant/wrapper/placement.h"
 #include "tenant/wrapper/poll.h"
 
@@ -239,6 +240,11 @@ static void *run(void *argument)
         if (context->has_moves) {
             lock_control(context);
             placement_move_cqs(context);
+            unlock_control(context);
+        }
+        if (context->has_overruns) {
+            lock_control(context);
+            gated_report_overruns(context);
             unlock_control(context);
         }
 

@@ -7,6 +7,7 @@
 
 static const struct provider_traits soft_traits = {
     .is_run_by_daemon = true,
+    .reports_overruns = true,
     .can_preempt = true,
     .times_completions = true,
     .flush_raises_event = true,
@@ -115,6 +116,11 @@ void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hid
 uint32_t provider_pending_completions(const struct provider *provider, struct ibv_cq *cq)
 {
     return provider->is_soft ? soft_cq_pending_count(cq) : 0;
+}
+
+void provider_overrun_cq(struct ibv_qp *qp, struct ibv_cq *cq)
+{
+    soft_overrun_cq(qp, cq);
 }
 
 bool provider_poller_is_waiting(const struct provider *provider)

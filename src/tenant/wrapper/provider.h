@@ -30,6 +30,8 @@ struct provider_traits {
      * when the daemon dies.
      */
     bool is_run_by_daemon;
+    /* It can be told that a CQ has overrun in the gate. */
+    bool reports_overruns;
     /* It has WAIT and ENABLE. */
     bool can_preempt;
     /* Its polls give each completion's time, and its extended polls may wait. */
@@ -93,6 +95,9 @@ void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hid
 /* The completions that a CQ holds or is about to get, or zero if the provider cannot tell. */
 uint32_t provider_pending_completions(const struct provider *provider, struct ibv_cq *cq);
 
+/* Fails the CQ and the QP with their events. Only with `traits.reports_overruns`. */
+void provider_overrun_cq(struct ibv_qp *qp, struct ibv_cq *cq);
+
 /* Whether a thread of the program is napping or yielding inside a poll. */
 bool provider_poller_is_waiting(const struct provider *provider);
 
@@ -100,6 +105,21 @@ bool provider_poller_is_waiting(const struct provider *provider);
 uint64_t provider_wallclock_ns(uint64_t time_ns);
 
 /* The rest is on the data path, where fv0 is reached by direct calls. */
+
+/*
+ * These give an object's handle. A program may have overwritten the public member, and fv0 keeps a
+ * copy.
+ */
+
+static inline uint32_t provider_cq_handle(const struct provider *provider, const struct ibv_cq *cq)
+{
+    return provider->is_soft ? container_of(cq, struct soft_cq, verbs)->handle : cq->handle;
+}
+
+static inline uint32_t provider_qp_handle(const struct provider *provider, const struct ibv_qp *qp)
+{
+    return provider->is_soft ? container_of(qp, struct soft_qp, verbs)->handle : qp->handle;
+}
 
 /*
  * Polls, and never waits. With `traits.times_completions` it fills in `times_ns`, unless that is

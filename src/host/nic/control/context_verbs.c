@@ -53,6 +53,7 @@ static int execute(const struct command *command)
         [REQUEST_CREATE_QP] = qp_verbs_create,
         [REQUEST_MODIFY_QP] = qp_verbs_modify,
         [REQUEST_QUERY_QP] = qp_verbs_query,
+        [REQUEST_OVERRUN_CQ] = qp_verbs_overrun_cq,
         [REQUEST_DESTROY_QP] = qp_verbs_destroy,
         [REQUEST_REREGISTER_MR] = memory_verbs_reregister_mr,
         [REQUEST_ALLOC_MW] = memory_verbs_alloc_mw,

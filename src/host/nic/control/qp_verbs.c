@@ -263,3 +263,23 @@ int qp_verbs_query(const struct command *command)
 {
     return submit(command, &(struct qp_change){0});
 }
+
+static int overrun(const struct command *command)
+{
+    struct qp *qp = table_get(&command->context->qps, command->request->handle);
+    struct cq *cq = table_get(&command->context->cqs, command->request->overrun_cq);
+
+    if (!qp || !cq)
+        return -ENOENT;
+    cq_overrun(cq);
+    if (qp->state != IBV_QPS_RESET && qp->state != IBV_QPS_ERR) {
+        qp_raise_event(qp, IBV_EVENT_QP_FATAL);
+        qp_fail(qp);
+    }
+    return 0;
+}
+
+int qp_verbs_overrun_cq(const struct command *command)
+{
+    return command_run_on_engine(command, overrun);
+}

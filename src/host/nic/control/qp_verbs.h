@@ -9,4 +9,5 @@
 int qp_verbs_create(const struct command *command);
 int qp_verbs_modify(const struct command *command);
 int qp_verbs_query(const struct command *command);
+int qp_verbs_overrun_cq(const struct command *command);
 int qp_verbs_destroy(const struct command *command);

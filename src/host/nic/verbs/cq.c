@@ -49,6 +49,15 @@ void cq_stop(struct cq *cq)
         event_cancel(&cq->channel->events, &cq->completion_event);
 }
 
+void cq_overrun(struct cq *cq)
+{
+    if (!cq->has_overrun)
+        event_raise(&cq->context->async_events, &cq->async_event, IBV_EVENT_CQ_ERR);
+    cq->has_overrun = true;
+    /* From now on the CQ looks full, so adding a completion needs no further check. */
+    cq->polled = cq->next - cq->memory.ring.mask - 1;
+}
+
 static bool has_room(struct cq *cq)
 {
     if (likely(cq->next - cq->polled <= cq->memory.ring.mask))
@@ -56,9 +65,8 @@ static bool has_room(struct cq *cq)
     if (cq->has_overrun)
         return false;
     cq->polled = atomic_load_explicit(&cq->memory.page->polled, memory_order_acquire);
-    cq->has_overrun = cq->next - cq->polled > cq->memory.ring.mask;
-    if (cq->has_overrun)
-        event_raise(&cq->context->async_events, &cq->async_event, IBV_EVENT_CQ_ERR);
+    if (cq->next - cq->polled > cq->memory.ring.mask)
+        cq_overrun(cq);
     return !cq->has_overrun;
 }
 

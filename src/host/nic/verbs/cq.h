@@ -44,6 +44,9 @@ void cq_init_events(struct cq *cq, uint32_t handle);
 
 void cq_set_moderation(struct cq *cq, struct ibv_moderate_cq moderation);
 
+/* Makes the CQ refuse all further completions, and raises its error event once. */
+void cq_overrun(struct cq *cq);
+
 /* Wakes the QPs that wait on a CQ which is being destroyed, and drops the CQ's pending events. */
 void cq_stop(struct cq *cq);
 

@@ -39,7 +39,7 @@ static int create_at_daemon(struct soft_cq *cq, uint32_t depth, bool is_timestam
     cq->first.ring = cq->memory.ring;
     cq->newest = &cq->first;
     cq->verbs.cqe = (int)cq->memory.ring.mask + 1;
-    cq->verbs.handle = reply.handle;
+    cq->verbs.handle = cq->handle = reply.handle;
     if (channel)
         channel->refcnt++;
     table_put(&context->cqs, reply.handle, cq);

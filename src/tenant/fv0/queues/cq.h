@@ -37,6 +37,7 @@ struct soft_cq {
         uint8_t room_for_newer_headers[2 * sizeof(struct ibv_cq_ex)];
     };
     struct soft_context *context;
+    uint32_t handle;         /* A copy that the program cannot overwrite. */
     struct cq_memory memory; /* The page of `first`, and the ring of `newest`. */
     struct cq_storage *_Atomic newest;
     struct spinlock lock;  /* Covers taking completions, `deferred`, and the two lists. */

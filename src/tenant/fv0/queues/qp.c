@@ -360,3 +360,13 @@ int soft_destroy_qp(struct ibv_qp *verbs)
     qp_free(qp);
     return 0;
 }
+
+void soft_overrun_cq(struct ibv_qp *verbs, struct ibv_cq *cq)
+{
+    struct soft_qp *qp = soft_qp_of(verbs);
+    struct request request = {
+        .type = REQUEST_OVERRUN_CQ, .handle = qp->handle, .overrun_cq = soft_cq_of(cq)->handle};
+    struct reply reply;
+
+    context_lock_and_call(qp->context, &request, &reply);
+}

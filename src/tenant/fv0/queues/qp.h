@@ -68,3 +68,6 @@ int soft_destroy_qp(struct ibv_qp *verbs);
  */
 struct ibv_qp *soft_create_control_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *init,
                                       bool is_managed);
+
+/* For the gate: fails the CQ and the QP, as if a completion of the QP had overrun the CQ. */
+void soft_overrun_cq(struct ibv_qp *verbs, struct ibv_cq *cq);
