@@ -71,6 +71,26 @@ test_qp_of_mlx5dv_is_gated() {
     expect_passes vendor_qp_is_posted_through_ibv_wr run_shaped --
 }
 
+test_a_program_starts_past_a_stopped_daemon_and_a_reload_isolates_it() {
+    start_card
+    printf '[daemon]\nisolation = off\n' >live.conf
+    start_daemon --config live.conf
+    eval "$(fairverbs env --tenant early)"
+    signal STOP daemon
+    start early fairverbs bench load --device "$DEVICE" --request write:1M --duration 240s --events
+    eventually grep -q 'is not isolated: the daemon .* is stopped' early.log
+    signal CONT daemon
+    eventually has_counted early requests
+    start_load probe --class latency -- --device "$DEVICE" --request write:64 --depth 1
+    expect_progress early
+    expect_equal "requests that were split" 0 "$(counter early split_requests)"
+
+    printf '[daemon]\nisolation = auto\n' >live.conf
+    signal HUP daemon
+    eventually has_counted early split_requests
+    expect_equal mode window "$(status '.ports[].isolation')"
+}
+
 # The card has no rate limits, so only the gate can hold these caps.
 test_max_rate_holds_from_above_and_from_below() { # labels: serial
     local start_us=${EPOCHREALTIME/./} bytes

@@ -15,12 +15,14 @@ make_cgroups() {
     fi
     mkdir -p "$CGROUP"/{one/step,two}
     JOBS=/${CGROUP##*/}
-    trap 'ended=$? command=$BASH_COMMAND; remove_cgroups; (exit "$ended") && :; clean_up "$command"' EXIT
+    trap 'remove_cgroups $? && :; clean_up "the last one of the test"' EXIT
 }
 
+# remove_cgroups STATUS: returns that status, for clean_up.
 remove_cgroups() {
     kill_all_but ''
     rmdir "$CGROUP"/{one/step,one,two,} || true
+    return "$1"
 }
 
 # exec_in CGROUP UID COMMAND...

@@ -88,7 +88,7 @@ has_scraped() {
 has_answer() {
     local query
 
-    query=$(sed -E 's/\$__rate_interval/5s/g; s/\$[a-z]+/.*/g' <<<"$2")
+    query=$(sed -E 's/[$]__rate_interval/5s/g; s/[$][a-z]+/.*/g' <<<"$2")
     curl --silent --noproxy '*' --data-urlencode "query=$query" "http://127.0.0.1:$1/api/v1/query" >answer.log
     jq -e '.status == "success"' answer.log >/dev/null || fail "Prometheus refuses $query"
     # Only a real port has the fairverbs_wire_* metrics.

@@ -26,7 +26,9 @@ static int connect_without_strays(struct reason *reason)
     char *values[ARRAY_SIZE(names)];
 
     for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
-        values[i] = getenv(names[i]) ? strdup(getenv(names[i])) : NULL;
+        const char *value = getenv(names[i]);
+
+        values[i] = value ? strdup(value) : NULL;
         unsetenv(names[i]);
     }
 
