@@ -128,32 +128,51 @@ uint64_t passthrough_held_list(struct gate_batch *batch)
     return summary.cost;
 }
 
-bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped,
-                      uint64_t now_ns, int *error)
+static bool record_new_list(struct gate_qp *qp, const struct ibv_send_wr *list,
+                            struct list_summary *summary)
+{
+    return qp->is_ready && !qp->has_failed && !qp->setup.signals_all &&
+           record_runs(qp, list, NULL, min_u64(gate_qp_room(qp), device_room(qp)), summary);
+}
+
+/* Returns the device's error. `summary` then describes the requests that the device has taken. */
+static int post_new_list(struct gate_qp *qp, struct ibv_send_wr **next,
+                         struct list_summary *summary)
 {
     struct ibv_send_wr *list = *next, *refused = NULL;
-    uint32_t room = min_u64(gate_qp_room(qp), device_room(qp));
+    int error = qp->gate->device->post(qp->setup.device, list, &refused);
+
+    *next = error ? (refused ? refused : list) : NULL;
+    if (unlikely(error))
+        record_runs(qp, list, *next, summary->count, summary);
+    qp->last_passthrough = qp->posted + summary->count - 1;
+    return error;
+}
+
+bool passthrough_untimed(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t max_cost,
+                         int *error)
+{
     struct list_summary summary;
 
-    if (!qp->is_ready || qp->has_failed || qp->setup.signals_all)
+    if (!record_new_list(qp, *next, &summary) || summary.cost > max_cost)
         return false;
-    if (is_shaped && !schedule_allows_passthrough(qp, direction_of(list), now_ns))
-        return false;
-    if (!record_runs(qp, list, NULL, room, &summary))
-        return false;
-    if (is_shaped && !is_one_unit(&summary))
-        return false;
+    *error = post_new_list(qp, next, &summary);
+    commit_new(qp, summary.count, 0, 0);
+    return true;
+}
 
-    *error = qp->gate->device->post(qp->setup.device, list, &refused);
-    *next = *error ? (refused ? refused : list) : NULL;
-    if (unlikely(*error)) {
-        record_runs(qp, list, *next, room, &summary);
-        is_shaped &= summary.ends_signalled;
-    }
-    commit_new(qp, summary.count, is_shaped ? RECORD_TIMED : 0, now_ns);
-    qp->last_passthrough = qp->posted - 1;
-    if (is_shaped)
-        schedule_note_passthrough(qp, direction_of(list), summary.cost, now_ns);
+bool passthrough_timed(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error)
+{
+    enum direction direction = direction_of(*next);
+    struct list_summary summary;
+
+    if (!schedule_allows_passthrough(qp, direction, now_ns) ||
+        !record_new_list(qp, *next, &summary) || !is_one_unit(&summary))
+        return false;
+    *error = post_new_list(qp, next, &summary);
+    commit_new(qp, summary.count, summary.ends_signalled ? RECORD_TIMED : 0, now_ns);
+    if (summary.ends_signalled)
+        schedule_note_passthrough(qp, direction, summary.cost, now_ns);
     return true;
 }
 

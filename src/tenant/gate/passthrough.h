@@ -9,11 +9,13 @@
 #include "tenant/gate/batch.h"
 
 /*
- * Posts the program's own list, with no copy. Returns false, having posted nothing, if the list has
- * to wait or be changed. Otherwise stores the device's result in `*error`.
+ * These post the program's own list, with no copy. Each returns false, having posted nothing, if
+ * the list has to wait or be changed. Otherwise it stores the device's result in `*error`. An
+ * untimed list may cost up to `max_cost`, and a timed list must suit the port's policy.
  */
-bool passthrough_list(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped,
-                      uint64_t now_ns, int *error);
+bool passthrough_untimed(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t max_cost,
+                         int *error);
+bool passthrough_timed(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns, int *error);
 
 /*
  * Posts the QP's oldest held list, after the batch's contents, if it is a short list of small

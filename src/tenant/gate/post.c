@@ -86,22 +86,26 @@ static int hold_list(struct gate_qp *qp, struct ibv_send_wr **next)
     return error;
 }
 
-/* Whether the whole list fits in what the port may have in flight without timing it. */
-static bool may_go_untimed(const struct gate_qp *qp, const struct ibv_send_wr *wr)
+/* The cost that the port may still put in flight without timing it. */
+static uint64_t untimed_room(const struct gate_port *port)
 {
-    const struct gate_report *report = report_of(qp->port);
+    const struct gate_report *report = report_of(port);
     uint64_t cost = 0;
 
-    if (!qp->port->untimed_cost || report->held_requests)
-        return false;
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
         cost += report->directions[direction].posted_cost -
                 report->directions[direction].completed_cost;
-    for (; wr && cost <= qp->port->untimed_cost &&
-           (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
+    return report->held_requests ? 0 : port->untimed_cost - min_u64(cost, port->untimed_cost);
+}
+
+static bool costs_at_most(const struct gate_qp *qp, const struct ibv_send_wr *wr, uint64_t limit)
+{
+    uint64_t cost = 0;
+
+    for (; wr && cost <= limit && (uint32_t)wr->num_sge <= qp->setup.capacity.max_send_sge;
          wr = wr->next)
         cost += cost_of(wr, request_size(wr));
-    return !wr && cost <= qp->port->untimed_cost;
+    return !wr && cost <= limit;
 }
 
 /* Takes one or more requests from `*next`. A new request never overtakes a held one. */
@@ -112,7 +116,8 @@ static int take(struct gate_qp *qp, struct ibv_send_wr **next, bool is_shaped, u
     if (unlikely(gate_qp_room(qp) == 0))
         return ENOMEM;
     if (!holds_requests(qp) && device_room(qp)) {
-        if (passthrough_list(qp, next, is_shaped, now_ns, &error))
+        if (is_shaped ? passthrough_timed(qp, next, now_ns, &error)
+                      : passthrough_untimed(qp, next, UINT64_MAX, &error))
             return error;
         if (!is_shaped || !can_be_held(qp, *next))
             return passthrough_copies(qp, next, is_shaped ? 1 : BATCH_REQUESTS);
@@ -126,15 +131,31 @@ static void time_list(struct gate_qp *qp, const struct ibv_send_wr *wr)
 
     for (; wr->next; wr = wr->next)
         last++;
-    if ((flags_of(qp, wr) & IBV_SEND_SIGNALED) && qp->gate->device->read_clock_ns)
+    if (flags_of(qp, wr) & IBV_SEND_SIGNALED)
         stopwatch_start(&qp->stopwatch, last, qp->gate->device->read_clock_ns());
+}
+
+/* Takes the requests from `*next` on. */
+static int take_list(struct gate_qp *qp, struct ibv_send_wr **next, uint64_t now_ns)
+{
+    bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping;
+    uint64_t untimed_cost = is_shaped ? untimed_room(qp->port) : 0;
+    int error = 0;
+
+    /* The usual list of a tenant that is alone is read only once. */
+    if (untimed_cost && passthrough_untimed(qp, next, untimed_cost, &error))
+        return error;
+    is_shaped = is_shaped && !costs_at_most(qp, *next, untimed_cost);
+    if (is_shaped && !now_ns)
+        now_ns = qp->gate->device->read_clock_ns();
+    while (*next && !(error = take(qp, next, is_shaped && qp->is_ready, now_ns)))
+        continue;
+    return error;
 }
 
 int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **bad_wr,
               uint64_t now_ns)
 {
-    int error = 0;
-
     if (qp->timed_in_flight && qp->timed_in_flight <= FEW_IN_FLIGHT)
         gate_reap(qp->gate, qp->setup.cq, now_ns);
     if (qp->port)
@@ -143,11 +164,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (stopwatch_is_due(&qp->stopwatch) && wr)
         time_list(qp, wr);
 
-    bool is_shaped = qp->port && qp->is_ready && qp->port->is_shaping && !may_go_untimed(qp, wr);
-    if (is_shaped && !now_ns)
-        now_ns = qp->gate->device->read_clock_ns();
-    while (wr && !(error = take(qp, &wr, is_shaped && qp->is_ready, now_ns)))
-        continue;
+    int error = wr ? take_list(qp, &wr, now_ns) : 0;
     if (error) {
         *bad_wr = wr;
         if (!counter_before(qp->stopwatch.request, qp->posted))

@@ -16,6 +16,9 @@
  */
 #define WINDOWS_PER_QUANTUM 4
 #define MAX_QUANTUM_COST MIB
+#define MIN_QUANTUM_COST (SMALL_TURN_COST / 2)
+/* A window of at least this many chunks is refilled a quarter at a time. */
+#define DEEP_WINDOW_CHUNKS 16
 /* Only a completion reopens the window or frees send queue slots, so each needs several signals. */
 #define SIGNALS_PER_WINDOW 4
 #define SIGNALS_PER_QUEUE 4
@@ -118,6 +121,34 @@ static bool window_is_open(const struct gate_port *port, enum direction directio
     return !window || port->run_queues[direction].in_flight_cost < window;
 }
 
+/*
+ * Each refill ends with a signalled request, whose completion prompts the next refill. If every
+ * completion were answered at once, the refills would only ever get smaller, and each can cost a
+ * wake-up. TCP calls this the silly window syndrome.
+ */
+static bool may_refill(const struct gate_qp *qp, enum direction direction)
+{
+    const struct gate_port *port = qp->port;
+    uint64_t window = port->policy.window[direction], chunk_bytes = port->policy.chunk_bytes;
+
+    if (!window || !chunk_bytes || window < DEEP_WINDOW_CHUNKS * chunk_bytes ||
+        port->policy.cycle_ns || held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES)
+        return window_is_open(port, direction);
+    return port->run_queues[direction].in_flight_cost <= window - window / SIGNALS_PER_WINDOW;
+}
+
+/* One QP cannot reach a port's message rate, so a window of small requests is spread over QPs. */
+static uint64_t quantum_of(const struct gate_qp *qp, enum direction direction)
+{
+    const struct gate_policy *policy = &qp->port->policy;
+    uint64_t window = policy->window[direction];
+    uint64_t qps = stricter(report_of(qp->port)->busy_qps, policy->running_qps);
+
+    if (window && policy->running_qps != 1 && held_at(qp, qp->issued)->size < SMALL_REQUEST_BYTES)
+        return clamp_u64(window / max_u64(qps, 1), MIN_QUANTUM_COST, MAX_QUANTUM_COST);
+    return stricter(WINDOWS_PER_QUANTUM * window, MAX_QUANTUM_COST);
+}
+
 static bool next_has_direction(const struct gate_qp *qp, enum direction direction)
 {
     return holds_requests(qp) && direction_of(&held_at(qp, qp->issued)->wr) == direction;
@@ -194,8 +225,7 @@ static void serve_qp(struct gate_qp *qp, enum direction direction, uint64_t now_
     struct gate_port *port = qp->port;
     struct gate_run_queue *run_queue = &port->run_queues[direction];
     uint64_t window = port->policy.window[direction];
-    uint64_t quantum =
-        window ? min_u64(WINDOWS_PER_QUANTUM * window, MAX_QUANTUM_COST) : MAX_QUANTUM_COST;
+    uint64_t quantum = quantum_of(qp, direction);
     struct gate_batch batch;
 
     batch_open(&batch, qp, now_ns);
@@ -246,9 +276,10 @@ static bool serve_run_queue(struct gate_port *port, enum direction direction, ui
 
     struct gate_qp *qp = list_first(&run_queue->ready, struct gate_qp, ready_link);
     uint64_t at_ns = earliest_post_ns(port, run_queue, now_ns);
-    if (!window_is_open(port, direction) || run_queue->paced_ns > now_ns)
+    bool is_open = may_refill(qp, direction);
+    if (!is_open || run_queue->paced_ns > now_ns)
         report_of(port)->directions[direction].window_stops++;
-    if (!window_is_open(port, direction) || !cq_has_room(qp->setup.cq) || should_accumulate(qp))
+    if (!is_open || !cq_has_room(qp->setup.cq) || should_accumulate(qp))
         return false;
     if (at_ns > now_ns) {
         *deadline_ns = min_u64(*deadline_ns, at_ns);
