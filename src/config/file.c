@@ -71,7 +71,7 @@ static int set_key(struct config_reader *reader, const struct ini_line *line, st
             return qos_edit_parse(&reader->device->qos, each, line->value, reason);
         }
     }
-    if (strcasecmp(line->key, "isolation") != 0)
+    if (strcasecmp(line->key, "isolation") != 0 && strcasecmp(line->key, "latency-target") != 0)
         settings->fixed_digest +=
             digest_text(digest_text(digest_text(1, line->section), line->key), line->value);
     return reader->kind == SECTION_DEVICE

@@ -170,6 +170,17 @@ static struct governor_settings *governor_of(void *settings)
     return &((struct settings *)settings)->governor;
 }
 
+static int set_latency_target(void *target, const char *text, struct reason *reason)
+{
+    uint64_t *target_ns = &governor_of(target)->latency_target_ns;
+
+    if (strcasecmp(text, "none") == 0)
+        *target_ns = 0;
+    else if (units_parse_time(text, MICROSECOND, SECOND, target_ns))
+        return reason_set(reason, -EINVAL, "give a time from 1us to 1s, such as 20us, or none");
+    return 0;
+}
+
 static int set_chunk_size(void *target, const char *text, struct reason *reason)
 {
     return limit_parse_chunk_size(text, &governor_of(target)->chunk_bytes, reason);
@@ -262,6 +273,8 @@ static const struct command_spec command = {
              add_device},
             {"isolation", "MODE", "auto, engine, preempt, window or off (default: auto)",
              set_isolation},
+            {"latency-target", "TIME", "the median to keep for latency tenants (default: none)",
+             set_latency_target},
             {"link-rate", "RATE", "the speed of each port (default: as fast as memory)",
              set_link_rate},
             {"profile", "NAME[/N]", "model each port on this NIC, slowed N times: connectx6",

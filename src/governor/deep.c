@@ -16,15 +16,18 @@ static double depth_ns(const struct governor *governor)
 
 /*
  * The measured rate alone would be too low for a tenant that sends in short bursts, and its window
- * would then slow each burst.
+ * would then slow each burst. A link's rate bounds a bulk tenant's, but small requests cost more
+ * than their time on the link.
  */
-static double peak_rate(const struct governor *governor)
+static double peak_rate(const struct governor *governor, const struct governor_tenant *tenant)
 {
     const struct governor_settings *settings = &governor->settings;
+    double link_rate = stricter(settings->nic_rate_bps, settings->link_rate_bps) / (8.0 * SECOND);
 
-    if (settings->nic_rate_bps || settings->link_rate_bps)
-        return stricter(settings->nic_rate_bps, settings->link_rate_bps) / (8.0 * SECOND);
-    return max_double(meter_rate(governor), windowed_max_get(&governor->burst_rate));
+    if (!link_rate)
+        return max_double(meter_rate(governor), windowed_max_get(&governor->burst_rate));
+    return max_double(link_rate,
+                      tenant->class == CLASS_RATE ? windowed_max_get(&governor->cost_rate) : 0);
 }
 
 static double full_window(const struct governor *governor, double rate)
@@ -58,16 +61,17 @@ uint64_t deep_chunk(const struct governor *governor)
     return chunk_for(full_window(governor, meter_rate(governor)));
 }
 
+/* A gate that times nothing reports no busy QP, so its posts count too. */
 void deep_shape(const struct governor *governor, struct governor_tenant *tenant)
 {
-    uint64_t busy_gates = 0;
+    uint64_t active_gates = 0;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
-        busy_gates += gate_is_busy(gate);
-    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
-        uint64_t window =
-            max_u64(window_at(governor, peak_rate(governor)) / max_u64(busy_gates, 1), MIN_WINDOW);
+        active_gates += gate_is_busy(gate) || gate->requests;
 
+    uint64_t window = max_u64(
+        window_at(governor, peak_rate(governor, tenant)) / max_u64(active_gates, 1), MIN_WINDOW);
+    list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         gate->policy = (struct gate_policy){
             .epoch = governor->epoch, .window = {window, window}, .chunk_bytes = chunk_for(window)};
         gate->untimed_cost = window / 4;

@@ -8,6 +8,8 @@
 #define COARSE_CHUNK_BYTES (256 * KIB)
 /* Posted work cannot be recalled, so a device is given only about this much at a time. */
 #define DEEP_WINDOW_NS MILLISECOND
+/* From PeRF: the most QPs that it takes to reach a port's message rate. */
+#define MAX_NIC_QPS 8
 
 static inline double windowed_max_get(const struct windowed_max *windowed_max)
 {
@@ -34,6 +36,12 @@ static inline bool has_active_neighbour(const struct governor *governor,
                                         const struct governor_tenant *tenant)
 {
     return governor->tenant_counts.active > (tenant->class != CLASS_IDLE);
+}
+
+/* A sensitive tenant on another host counts as a latency tenant. */
+static inline bool has_latency_tenant(const struct governor *governor)
+{
+    return governor->tenant_counts.sensitive > governor->tenant_counts.rate;
 }
 
 static inline bool has_sensitive_neighbour(const struct governor *governor,
@@ -95,6 +103,17 @@ void meter_read(struct governor *governor);
  */
 double meter_rate(const struct governor *governor);
 
+/* latency.c: updates `delay_limit_ns`. */
+void latency_steer(struct governor *governor);
+/* The most work that the latency target lets the device hold, as a time. It may be infinite. */
+double latency_deepest_ns(const struct governor *governor);
+/*
+ * The queueing delay and the chunk size beside a sensitive tenant, given the mode's
+ * defaults. The size is a power of two, with hysteresis around `fine_chunk_bytes`.
+ */
+double latency_queue_ns(const struct governor *governor, double default_ns);
+uint64_t latency_chunk(const struct governor *governor, double default_bytes);
+
 /* deep.c: the cost that fills the port for DEEP_WINDOW_NS, and for at least two round trips. */
 double deep_window(const struct governor *governor);
 /* The chunk size among bulk tenants. */
@@ -106,6 +125,28 @@ struct feedback {
     double gain;   /* The fraction of an error that one feedback interval corrects. */
     double lowest; /* The lower bound of a correction. The upper bound is 1. */
 };
+
+/* service.c: sets each `rate` and `use_per_cost` from `served`. */
+void service_measure(struct governor *governor, enum direction direction);
+/* The most bytes that the link can carry per nanosecond, or zero if that is unknown. */
+double service_link_rate(const struct governor *governor);
+
+/* These give the bytes of the link that a tenant, and all tenants, use per nanosecond. */
+static inline double share_use(const struct share *share)
+{
+    return share->rate * share->use_per_cost;
+}
+
+double service_port_use(const struct governor *governor, enum direction direction);
+
+/* The port is clearly not full below this fraction of its rate. */
+#define IDLE_BELOW 0.8
+/* Feedback is holding a tenant down if the tenant's correction is below this. */
+#define HELD_BELOW 0.7
+
+/* demand.c: clears `backlogged` of each tenant that already gets all that it can use. */
+void demand_release(struct governor *governor, enum direction direction,
+                    const struct feedback *feedback);
 
 /* shares.c: sets each `fraction` from `backlogged`, and each `correction` from `served`. */
 void shares_divide(struct governor *governor, enum direction direction);

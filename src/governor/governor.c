@@ -103,6 +103,7 @@ uint64_t governor_run(struct governor *governor, uint64_t now_ns)
     if (!clear_policies(governor))
         return NEVER;
     group_accounts(governor);
+    latency_steer(governor);
     if (governor->settings.shaping != SHAPING_NONE && governor->tenant_counts.live)
         length_ns = shape(governor);
     /* With no shares to adjust, run less often. A tenant's first QP triggers an early epoch. */

@@ -3,6 +3,9 @@
  * reads every gate's report and writes every gate's policy, in these steps:
  *
  *   meter.c              measures the port's rate and delays, and classifies tenants
+ *   latency.c            follows the latency target
+ *   service.c            finds how much of the port each tenant uses
+ *   demand.c             finds the tenants that cannot use their share
  *   shares.c             gives each account, and then each tenant, a fraction of the port
  *   window.c, preempt.c  turn the fractions into policies; a port uses one of the two
  *   deep.c               replaces the policies of a tenant that has no active neighbour
@@ -13,6 +16,7 @@
  */
 #pragma once
 
+#include "base/histogram.h"
 #include "base/list.h"
 #include "governor/policy.h"
 #include "sched/class.h"
@@ -29,11 +33,14 @@ struct governor_settings {
     /* The chunk size, and the bytes per WAIT. A tenant's own setting can only lower them. */
     uint64_t chunk_bytes;
     uint64_t bytes_per_wait;
+    uint64_t latency_target_ns; /* For the median time from post to completion. */
     /* The three properties of the NIC that PeRF takes as configuration. */
     uint64_t nic_rate_bps;
     uint64_t nic_qp_messages_per_s;
     uint64_t nic_qps;
-    uint64_t link_rate_bps; /* Zero if the port does not report its speed. */
+    uint64_t link_rate_bps; /* Zero unless the port is known to reach this speed. */
+    /* The speed that a real port reports, which its path or its PCIe link may not reach. */
+    uint64_t reported_rate_bps;
 };
 
 /* The largest sample of the current and the previous measurement period. Zero: no sample yet. */
@@ -54,6 +61,7 @@ struct window_search {
  */
 struct tenant_counts {
     uint32_t live, active, sensitive;
+    uint32_t rate; /* The sensitive tenants that are of class rate. */
 };
 
 struct governor {
@@ -83,6 +91,7 @@ struct governor {
     uint64_t feedback_span_ns[DIRECTION_COUNT]; /* Time since shares were last corrected. */
     struct window_search searches[DIRECTION_COUNT];
     uint64_t fine_chunk_bytes; /* Zero while no tenant is sensitive. */
+    double delay_limit_ns;     /* See latency.c. */
     uint64_t drain_epoch; /* The last epoch in which windows were cut to measure base delays. */
     bool wants_drain;
 };
@@ -97,6 +106,10 @@ struct share {
     double correction; /* The feedback factor, at most 1, that makes `served` follow `fraction`. */
     bool exempt;       /* Feedback does not apply, and `correction` is 1. */
     uint32_t excesses; /* Consecutive feedback intervals in which the tenant got too much. */
+
+    double rate;         /* A moving average of `served`, per nanosecond. */
+    double use_per_cost; /* Converts those two into bytes of the link. */
+    double demand;       /* The most that a rate tenant can use, as `rate`. Zero: unknown. */
 
     /* Sums over the current feedback interval. */
     double interval_served;
@@ -129,6 +142,7 @@ struct governor_tenant {
     uint64_t served_ns;     /* When some of its work last completed. */
     double longest_base_ns; /* The largest base delay among its flows. */
     uint64_t busy_qps, running_qps; /* `running_qps` is the limit per gate under `preempt`. */
+    uint64_t extra_qps;             /* The part of that limit that feedback has added. */
     double request_bytes;           /* The mean size, in the last epoch that had requests. */
     /* Its own maximum rates, or its part of its account's if that is less. */
     uint64_t caps[CAP_COUNT];
@@ -152,12 +166,15 @@ struct governor_flow {
 struct governor_gate {
     /* Input: a fresh copy before each epoch. It need not be trustworthy. */
     struct gate_report report;
+    /* Input, read only with a latency target. The gate may write to it meanwhile. */
+    const struct latencies *latencies;
     struct gate_policy policy; /* Output. */
     uint64_t untimed_cost;     /* Output. See `untimed_cost` in abi/gate_page.h. */
 
     struct list link;
     struct gate_report previous; /* The report of the epoch before. */
     struct governor_flow flows[DIRECTION_COUNT];
+    uint64_t sample_counts[2]; /* The timely and the late samples of `latencies` so far. */
     double requests, posted_bytes, posted_requests; /* In the last epoch. */
 };
 

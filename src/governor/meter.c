@@ -20,6 +20,9 @@
 /* 1 Mb/s, in cost per nanosecond. */
 #define MIN_RATE 0.000125
 #define BUSY_BURST_REQUESTS 192
+/* The most that a latency tenant with many QPs has outstanding on each, and uses of the port. */
+#define SHALLOW_REQUESTS 2
+#define LIGHT_LOAD 0.125
 
 static double growth(const struct governor *governor, uint64_t count, uint64_t previous)
 {
@@ -108,6 +111,24 @@ static bool was_always_busy(const struct governor *governor, const struct govern
     return bursts ? gate->requests >= bursts * BUSY_BURST_REQUESTS : gate_is_busy(gate);
 }
 
+/*
+ * A program that waits for replies on many QPs is never without work, but it still keeps each send
+ * queue short. It counts as making a burst for each request, unless it is a real load on the port.
+ */
+static bool is_light_and_shallow(const struct governor *governor, const struct governor_gate *gate,
+                                 double size_bytes)
+{
+    const struct gate_report *report = &gate->report;
+    double cost = size_bytes + gate->requests * COST_PER_REQUEST, in_flight = 0;
+
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        in_flight += (double)report->directions[direction].posted_cost -
+                     (double)report->directions[direction].completed_cost;
+    return cost && cost < LIGHT_LOAD * meter_rate(governor) * governor->span_ns &&
+           in_flight * gate->requests / cost + report->held_requests <=
+               SHALLOW_REQUESTS * (double)report->busy_qps;
+}
+
 static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
 {
     double requests = 0, size_bytes = 0, bursts = 0;
@@ -124,9 +145,12 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
         gate->posted_requests = growth(governor, report->requests - report->held_requests,
                                        previous->requests - previous->held_requests);
 
+        double own_bytes = growth(governor, report->requested_bytes, previous->requested_bytes);
         requests += gate->requests;
-        size_bytes += growth(governor, report->requested_bytes, previous->requested_bytes);
-        bursts += growth(governor, report->bursts, previous->bursts);
+        size_bytes += own_bytes;
+        bursts += is_light_and_shallow(governor, gate, own_bytes)
+                      ? gate->requests
+                      : growth(governor, report->bursts, previous->bursts);
         tenant->always_busy |= was_always_busy(governor, gate);
         tenant->live |= report->live_qps > 0;
         tenant->busy_qps += min_u64(report->busy_qps, MAX_QPS);
@@ -220,13 +244,14 @@ void meter_read(struct governor *governor)
 {
     uint32_t remote = governor->has_remote_neighbour;
 
-    governor->tenant_counts = (struct tenant_counts){remote, remote, remote};
+    governor->tenant_counts = (struct tenant_counts){remote, remote, remote, 0};
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         read_tenant(governor, tenant);
         sum_up_flows(governor, tenant);
         governor->tenant_counts.live += tenant->live;
         governor->tenant_counts.active += tenant->class != CLASS_IDLE;
         governor->tenant_counts.sensitive += class_is_sensitive(tenant->class);
+        governor->tenant_counts.rate += tenant->class == CLASS_RATE;
     }
     sample_rates(governor);
     if (governor->now_ns - governor->period_start_ns >= PERIOD_NS)

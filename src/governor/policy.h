@@ -61,7 +61,7 @@ struct gate_policy {
     /* This process's part of each maximum rate; zero is no limit. */
     uint64_t caps[CAP_COUNT];
 
-    /* The remaining fields are for `preempt`, on a device with WAIT and ENABLE. */
+    /* The remaining fields are mostly for `preempt`, on a device with WAIT and ENABLE. */
 
     /*
      * The cost that a QP may send per turn of the device; zero is no limit. A piece is due `cost /
@@ -69,7 +69,10 @@ struct gate_policy {
      * zero-length WAIT for each of the others.
      */
     uint64_t turn_cost;
-    /* How many QPs may run at once; zero is all. The other QPs are paused in the device. */
+    /*
+     * How many QPs may run at once; zero is all. The other QPs are paused in the device. On any
+     * device, the gate holds their small requests.
+     */
     uint64_t running_qps;
     /* If `cycle_ns` is set, post only while (now - slice_start_ns) % cycle_ns < slice_ns. */
     uint64_t cycle_ns, slice_start_ns, slice_ns;

@@ -33,11 +33,12 @@
 /* A tenant that is due at least this fraction of its turns gives up none. */
 #define NEARLY_ALL 0.99
 
-/*
- * From PeRF: the fraction of a link that small requests can fill, and the most QPs that it takes.
- */
+/* From PeRF: the fraction of a link that small requests can fill. */
 #define LINK_EFFICIENCY 0.7
-#define MAX_NIC_QPS 8
+/* A rate tenant gains or loses an extra QP at most once in this many epochs. */
+#define EXTRA_QP_EPOCHS 4
+#define MAX_EXTRA_QPS 16
+#define UNHELD_ABOVE 0.9
 
 /* Beside a sensitive tenant, more bulk tenants than this get time slices. */
 #define MAX_BULK_TENANTS 4
@@ -115,13 +116,50 @@ static uint64_t find_qp_limit(struct governor *governor)
                         nic_qps);
 }
 
+/* Whether a tenant that feedback does not hold down could have more of the port. */
+static bool has_room_for_more(const struct governor *governor)
+{
+    uint32_t contenders = 0;
+    bool is_any_held = false;
+
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        contenders += contends(governor, tenant);
+        is_any_held |= contends(governor, tenant) && share_of(tenant)->correction < HELD_BELOW;
+    }
+    return is_any_held || contenders == 1 ||
+           service_port_use(governor, BOTH) < IDLE_BELOW * service_link_rate(governor);
+}
+
+/*
+ * A QP has a message rate of its own, so PeRF's limit can keep a rate tenant below its share, or
+ * below what the others leave. Such a tenant runs more QPs until feedback has to hold it down.
+ * Every running QP delays a latency tenant, so a limit that is known to fill the port stays then.
+ */
+static void adjust_extra_qps(const struct governor *governor, struct governor_tenant *tenant,
+                             uint64_t limit)
+{
+    uint64_t most = has_latency_tenant(governor) ? MAX_NIC_QPS - 1 : MAX_EXTRA_QPS;
+    double correction = share_of(tenant)->correction;
+
+    if (tenant->class != CLASS_RATE || governor->settings.nic_qps ||
+        (has_latency_tenant(governor) && limit > 1))
+        tenant->extra_qps = 0;
+    else if (governor->epoch % EXTRA_QP_EPOCHS)
+        return;
+    else if (correction < HELD_BELOW || tenant->extra_qps > most)
+        tenant->extra_qps -= tenant->extra_qps > 0;
+    else if (correction > UNHELD_ABOVE && share_of(tenant)->backlogged &&
+             tenant->busy_qps > tenant->running_qps && tenant->extra_qps < most)
+        tenant->extra_qps += has_room_for_more(governor);
+}
+
 /*
  * Each tenant runs one QP. The rest of the limit is divided evenly among the tenants that have more
  * busy QPs. A latency tenant's QPs are never paused.
  */
 static void divide_qps(struct governor *governor)
 {
-    uint64_t spare = find_qp_limit(governor), takers = 0;
+    uint64_t limit = find_qp_limit(governor), spare = limit, takers = 0;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (contends(governor, tenant)) {
@@ -129,14 +167,17 @@ static void divide_qps(struct governor *governor)
             takers += tenant->busy_qps > 1;
         }
     }
-    list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
-        tenant->running_qps = tenant->class == CLASS_LATENCY ? 0 : 1 + spare / max_u64(takers, 1);
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        adjust_extra_qps(governor, tenant, limit);
+        tenant->running_qps =
+            tenant->class == CLASS_LATENCY ? 0 : 1 + spare / max_u64(takers, 1) + tenant->extra_qps;
+    }
 }
 
 static uint64_t chunk_of(const struct governor *governor, const struct governor_tenant *tenant)
 {
     return has_sensitive_neighbour(governor, tenant)
-               ? fine_chunk(governor, tenant, DEFAULT_CHUNK_BYTES)
+               ? fine_chunk(governor, tenant, governor->fine_chunk_bytes)
                : 0;
 }
 
@@ -163,13 +204,16 @@ static double full_turn_cost(const struct governor *governor, const struct gover
     return cost / (min_double(cost / SMALL_TURN_COST, 1) + waits);
 }
 
-/* The fraction of the port that each of the tenant's running QPs should get. */
+/*
+ * The fraction of the port that each of the tenant's running QPs should get. Extra QPs are
+ * not counted, because WAITs would then take back the turns that those QPs are meant to add.
+ */
 static double qp_fraction(struct governor_tenant *tenant)
 {
     uint64_t qps = 0;
 
     list_for_each (gate, &tenant->gates, struct governor_gate, link)
-        qps += min_u64(gate->report.busy_qps, tenant->running_qps);
+        qps += min_u64(gate->report.busy_qps, tenant->running_qps - tenant->extra_qps);
     return share_of(tenant)->fraction * share_of(tenant)->correction / max_u64(qps, 1);
 }
 
@@ -275,8 +319,12 @@ uint64_t preempt_decide(struct governor *governor)
     uint64_t bulk_tenants = 0;
     double bulk_fractions = 0;
 
+    governor->fine_chunk_bytes =
+        governor->tenant_counts.sensitive ? latency_chunk(governor, DEFAULT_CHUNK_BYTES) : 0;
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         find_backlog(governor, tenant);
+    service_measure(governor, BOTH);
+    demand_release(governor, BOTH, &feedback);
     shares_divide(governor, BOTH);
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         if (takes_slices(governor, tenant)) {

@@ -151,7 +151,7 @@ static bool extend_interval(struct governor *governor, enum direction direction)
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         struct share *share = &tenant->shares[direction];
 
-        share->interval_served += share->served;
+        share->interval_served += share->served * share->use_per_cost;
         share->paused |= !share->backlogged || !tenant->always_busy;
         if (share->backlogged)
             needed_ns = max_double(needed_ns, FEEDBACK_INTERVAL_RTTS * tenant->longest_base_ns);

@@ -52,11 +52,6 @@
 #define COARSE_QUEUE_NS (50 * MICROSECOND)
 /* Among bulk tenants, the target queue holds one chunk of each tenant, up to this many. */
 #define MAX_QUEUED_CHUNKS 32
-/*
- * The usual upper bound of the total, as time on the port. It is enough work to keep the port busy
- * while a gate's process is off its core.
- */
-#define MAX_TOTAL_NS (250 * MICROSECOND)
 
 /* While the headroom is between 1 and this, the total does not change. */
 #define AMPLE_HEADROOM 1.1
@@ -66,6 +61,7 @@
  */
 #define NOISY_BASE_NS (200 * MICROSECOND)
 #define NOISY_WINDOW (2 * CHUNK_MULTIPLE)
+#define LEAST_PATH_FILL 0.75
 
 /* The bounds of the search's steps, as fractions of the total. */
 #define MIN_RISE 0.005
@@ -97,37 +93,32 @@
  */
 static const struct feedback feedback = {.gain = 0.5, .lowest = 1.0 / 4096};
 
-/* Returns a power of two near the ideal size, with hysteresis so that it does not oscillate. */
 static uint64_t choose_fine_chunk(const struct governor *governor)
 {
-    double ideal = meter_rate(governor) * FINE_CHUNK_NS;
-    uint64_t chunk = max_u64(governor->fine_chunk_bytes, CHUNK_MULTIPLE);
+    double chunk_ns = governor->tenant_counts.rate ? FINE_CHUNK_NS / 2.0 : FINE_CHUNK_NS;
 
-    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
-        if (tenant->class == CLASS_RATE)
-            ideal = meter_rate(governor) * FINE_CHUNK_NS / 2;
-    }
-    while (chunk < MAX_FINE_CHUNK_BYTES && ideal > 1.6 * chunk)
-        chunk *= 2;
-    while (chunk > CHUNK_MULTIPLE && ideal < 0.6 * chunk)
-        chunk /= 2;
-    return chunk;
+    return latency_chunk(governor,
+                         min_double(meter_rate(governor) * chunk_ns, MAX_FINE_CHUNK_BYTES));
 }
 
 /* The delay above which a flow with this base delay shows that the port is full. */
 static double target_ns(const struct governor *governor, double base_ns)
 {
-    double queue_ns = FINE_QUEUE_NS;
-
-    if (!governor->tenant_counts.sensitive)
-        queue_ns = max_double(COARSE_QUEUE_NS,
-                              clamp_double(governor->tenant_counts.active, 2, MAX_QUEUED_CHUNKS) *
-                                  deep_chunk(governor) / meter_rate(governor));
     /*
      * A gate asks for a completion once per quarter of its window, so only three quarters may be in
-     * flight. Keeping the port full therefore takes 4/3 of the base delay. Allow 3/2.
+     * flight. Keeping the port full therefore takes 4/3 of the base delay. Allow 3/2. A rate
+     * tenant's requests also wait for their own QP, so allow twice the base delay beside such a
+     * tenant, unless a latency tenant would pay for that.
      */
-    return base_ns + max_double(queue_ns, base_ns / 2);
+    double least_queue_ns =
+        governor->tenant_counts.rate && !has_latency_tenant(governor) ? base_ns : base_ns / 2;
+
+    if (governor->tenant_counts.sensitive)
+        return base_ns + latency_queue_ns(governor, max_double(FINE_QUEUE_NS, least_queue_ns));
+
+    double chunks_ns = clamp_double(governor->tenant_counts.active, 2, MAX_QUEUED_CHUNKS) *
+                       deep_chunk(governor) / meter_rate(governor);
+    return base_ns + max_double(max_double(COARSE_QUEUE_NS, chunks_ns), least_queue_ns);
 }
 
 /*
@@ -142,21 +133,26 @@ static double flow_headroom(const struct governor *governor, const struct govern
 /*
  * The largest headroom of any flow in this direction. A latency tenant's flows count for both
  * directions, since its round trip crosses both. On a device that serves QPs in turn, its requests
- * bypass the other tenants' queues, which lets those tenants have deep windows.
+ * bypass the other tenants' queues, which lets those tenants have deep windows. A rate
+ * tenant's base delay includes the time of a whole list of requests, and so gives a looser target.
+ * Its flows count only if no latency tenant has been timed.
  */
 static double port_headroom(const struct governor *governor, enum direction direction)
 {
-    double headroom = 0;
+    double by_class[CLASS_COUNT] = {0};
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        double *headroom = &by_class[tenant->class];
+
         list_for_each (gate, &tenant->gates, struct governor_gate, link) {
             for (enum direction each = 0; each < DIRECTION_COUNT; each++) {
                 if (each == direction || tenant->class == CLASS_LATENCY)
-                    headroom = max_double(headroom, flow_headroom(governor, &gate->flows[each]));
+                    *headroom = max_double(*headroom, flow_headroom(governor, &gate->flows[each]));
             }
         }
     }
-    return headroom;
+    return max_double(max_double(by_class[CLASS_IDLE], by_class[CLASS_BULK]),
+                      by_class[by_class[CLASS_LATENCY] ? CLASS_LATENCY : CLASS_RATE]);
 }
 
 /* Moves the total by one step. Steps grow while they keep the same direction. */
@@ -171,6 +167,17 @@ static void take_step(struct window_search *search, double headroom)
         search->total *= 1 + search->rise;
         search->rise = min_double(1.25 * search->rise, MAX_RISE);
         search->fall = max_double(0.7 * search->fall, MIN_FALL / 2);
+    }
+}
+
+/* A tenant that feedback holds down already has the window that gives it its share. */
+static void keep_held_windows(struct governor *governor, enum direction direction, double growth)
+{
+    list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
+        struct share *share = &tenant->shares[direction];
+
+        if (share->correction < HELD_BELOW && share_contends(governor, share))
+            share->correction = max_double(share->correction / growth, feedback.lowest);
     }
 }
 
@@ -201,15 +208,26 @@ static void size_total(struct governor *governor, enum direction direction)
                                                  CHUNK_MULTIPLE));
         search->rise = MAX_RISE;
     }
+
+    double before = search->total;
     /* The delays of a drain epoch say nothing about the total, so take no step after one. */
     if (headroom && (headroom < 1 ? stops_anyone : would_help) &&
         governor->epoch != governor->drain_epoch + 1)
         take_step(search, headroom);
 
-    double deepest = rate * max_double(MAX_TOTAL_NS, 2 * target_ns(governor, farthest_ns));
+    double deepest =
+        rate * min_double(max_double(DEEP_WINDOW_NS, 2 * target_ns(governor, farthest_ns)),
+                          latency_deepest_ns(governor));
     double shallowest = governor->base_rtt_ns < NOISY_BASE_NS ? MIN_WINDOW : NOISY_WINDOW;
+    /*
+     * Less than the empty path holds cannot fill the port, so a delay at that size is no queue of
+     * the port's. A tenant's requests may be waiting for their QP, or for their process.
+     */
+    shallowest = max_double(shallowest, LEAST_PATH_FILL * rate * governor->base_rtt_ns);
     search->total =
         clamp_double(search->total, shallowest, max_double(deepest, 4 * CHUNK_MULTIPLE));
+    if (before && search->total > before)
+        keep_held_windows(governor, direction, search->total / before);
 }
 
 /* A tenant is backlogged if its window stopped it, or if all its requests met a queue. */
@@ -302,6 +320,9 @@ static void write_policies(const struct governor *governor, struct governor_tena
         gate->policy.base_rtt_ns =
             min_double(governor->base_rtt_ns * slowing, longest_pacing_ns(tenant, gate));
         gate->policy.chunk_bytes = choose_chunk(governor, tenant, least_in_use);
+        /* A device that serves QPs in turn makes a latency tenant wait for each busy QP. */
+        if (tenant->class == CLASS_RATE && has_latency_tenant(governor))
+            gate->policy.running_qps = MAX_NIC_QPS;
     }
 }
 
@@ -324,6 +345,8 @@ uint64_t window_decide(struct governor *governor)
     for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++) {
         list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
             find_backlog(governor, tenant, direction);
+        service_measure(governor, direction);
+        demand_release(governor, direction, &feedback);
         shares_divide(governor, direction);
         shares_correct(governor, direction, &feedback);
         size_total(governor, direction);

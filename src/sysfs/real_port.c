@@ -127,6 +127,17 @@ uint64_t real_ports_slowest_bps(void)
     return slowest_bps;
 }
 
+uint64_t real_port_rate_bps(const char *device, uint32_t number)
+{
+    struct real_port ports[LIMIT_PORTS];
+
+    for (uint32_t i = real_ports_list(REAL_SYSFS, ports); i-- > 0;) {
+        if (ports[i].is_active && ports[i].number == number && strcmp(ports[i].device, device) == 0)
+            return ports[i].rate_bps;
+    }
+    return 0;
+}
+
 static bool read_statistic(const struct real_port *port, const char *name, uint64_t *count)
 {
     char path[PATH_MAX];

@@ -43,6 +43,9 @@ uint32_t real_ports_list(const char *sysfs, struct real_port ports[LIMIT_PORTS])
 /* The speed of the slowest active real port, or zero if no speed is known. */
 uint64_t real_ports_slowest_bps(void);
 
+/* The speed of one real port, or zero if that speed is not known. */
+uint64_t real_port_rate_bps(const char *device, uint32_t number);
+
 /* Here and below, `name` is a file's path relative to the port's folder. */
 void real_port_path(const struct real_port *port, const char *name, char path[PATH_MAX]);
 

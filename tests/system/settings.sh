@@ -26,7 +26,7 @@ test_bad_settings_are_refused_by_name() { # labels: quick
     expect_refusal 125 "--max-rate '10G'.*10Gbit" fairverbs run --max-rate 10G -- true
     expect_refusal 125 "--chunk-size '6K'.*4096" fairverbs run --chunk-size 6K -- true
     expect_refusal 125 "--bytes-per-wait '0'.*none" fairverbs run --bytes-per-wait 0 -- true
-    for setting in chunk-size bytes-per-wait nic-rate nic-qp-message-rate nic-qps; do
+    for setting in latency-target chunk-size bytes-per-wait nic-rate nic-qp-message-rate nic-qps; do
         expect_refusal 2 "--$setting '0'" fairverbsd "--$setting" 0
     done
     for setting in PERF_ENABLE=yes PERF_CHUNK_SIZE=10000 PERF_DUMMY_FACTOR=0 TB_TARGET_RATE=-1; do

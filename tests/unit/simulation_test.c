@@ -242,6 +242,71 @@ TEST(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant)
     assert_true(simulation_share(&port, small) > 0.45);
 }
 
+/* Its 128 requests for each round trip fill about a fifteenth of the port. */
+TEST(a_rate_tenant_that_cannot_use_its_share_leaves_the_rest_to_others)
+{
+    const struct load shallow = {.size_bytes = 16, .qps = 1, .depth = 128};
+
+    start((struct link){.rate_bps = fast.rate_bps, .base_rtt_ns = 40000});
+    struct program *small = add(shallow);
+    settle_and_measure(10 * MILLISECOND);
+
+    double alone = simulation_share(&port, small);
+    add(bulk);
+    settle_and_measure(60 * MILLISECOND);
+    print_message("    it keeps %.3f of its rate\n", simulation_share(&port, small) / alone);
+    assert_true(simulation_share(&port, small) > 0.85 * alone);
+    /* Equal service would use an eighth. Behind one queue, more bulk work would slow the tenant. */
+    expect_use(method->arbiter == ARBITER_FIFO ? 0.4 : 0.9);
+}
+
+TEST(a_tenant_that_waits_for_replies_on_many_qps_is_a_latency_tenant)
+{
+    start((struct link){.rate_bps = fast.rate_bps, .base_rtt_ns = 10000});
+    struct program *probe = add((struct load){.size_bytes = 16, .qps = 16, .depth = 1});
+    add(bulk);
+    settle_and_measure(40 * MILLISECOND);
+    assert_int_equal(probe->tenant.class, CLASS_LATENCY);
+    expect_latency(probe, 1.7, 3);
+    expect_use(0.94);
+}
+
+/* Returns the port's use. The bulk tenant's process is sometimes off its core. */
+static double use_with_latency_target(uint64_t target_ns)
+{
+    simulation_start(
+        &port,
+        (struct governor_settings){.shaping = method->shaping, .latency_target_ns = target_ns},
+        method->arbiter, fast);
+    struct program *probe = add(latency);
+    add(late(bulk));
+    simulation_run(&port, SETTLING_NS);
+    settle_and_measure(40 * MILLISECOND);
+    print_message("    use of the port %.3f\n", simulation_use(&port));
+    expect_latency(probe, max_double((double)target_ns / fast.base_rtt_ns, 1.5), 100);
+    return simulation_use(&port);
+}
+
+TEST(a_looser_latency_target_is_met_and_gives_bulk_more)
+{
+    double tight = use_with_latency_target(4 * MICROSECOND);
+
+    simulation_end(&port);
+    assert_true(use_with_latency_target(40 * MICROSECOND) > min_double(tight + 0.02, 0.99));
+}
+
+TEST(a_latency_target_that_cannot_be_met_stops_nobody)
+{
+    simulation_start(&port,
+                     (struct governor_settings){.shaping = method->shaping, .latency_target_ns = 1},
+                     method->arbiter, fast);
+    struct program *probe = add(latency);
+    add(bulk);
+    settle_and_measure(40 * MILLISECOND);
+    expect_latency(probe, 1.5, 3);
+    expect_use(0.6);
+}
+
 TEST(rate_tenants_share_evenly_whatever_their_qps)
 {
     start(fast);
@@ -392,6 +457,12 @@ int main(void)
         cmocka_unit_test_teardown(more_tenants_or_weight_gain_an_account_nothing, end),
         cmocka_unit_test_teardown(a_tenant_that_often_pauses_leaves_no_gap, end),
         cmocka_unit_test_teardown(a_rate_tenant_keeps_its_half_beside_a_bulk_tenant, end),
+        cmocka_unit_test_teardown(a_rate_tenant_that_cannot_use_its_share_leaves_the_rest_to_others,
+                                  end),
+        cmocka_unit_test_teardown(a_tenant_that_waits_for_replies_on_many_qps_is_a_latency_tenant,
+                                  end),
+        cmocka_unit_test_teardown(a_looser_latency_target_is_met_and_gives_bulk_more, end),
+        cmocka_unit_test_teardown(a_latency_target_that_cannot_be_met_stops_nobody, end),
         cmocka_unit_test_teardown(rate_tenants_share_evenly_whatever_their_qps, end),
         cmocka_unit_test_teardown(twenty_bulk_tenants_fill_the_port, end),
         cmocka_unit_test_teardown(a_hundred_bulk_tenants_fill_the_port, end),

@@ -88,6 +88,7 @@ static int apply_settings(struct policy *policy, struct settings *loaded, struct
                           loaded->file_path, cause.text);
     }
     apply_isolation(registry, loaded);
+    ports_set_latency_target(registry->ports, loaded->governor.latency_target_ns);
     policy_apply_qos(registry);
     registry_apply_terms(registry, NULL);
     return 0;
@@ -107,8 +108,8 @@ int reload_policy(struct policy *policy, struct reason *reason)
         error = change_end(policy, apply_settings(policy, &loaded, reason));
     }
     if (!error && loaded.fixed_digest != running->fixed_digest)
-        log_line("what has changed of [daemon] and the devices, but for isolation and traffic "
-                 "classes, waits for a restart");
+        log_line("what has changed of [daemon] and the devices, but for isolation, the latency "
+                 "target and traffic classes, waits for a restart");
     rulebook_free(&loaded.rulebook);
     return error;
 }

@@ -174,6 +174,7 @@ void governed_gate_add(struct governed_gate *gate, struct gated_tenant *tenant,
     list_append(&tenant->gates, &gate->tenant_link);
     list_append(&tenant->port->gates, &gate->port_link);
     governor_add_gate(&tenant->governed, &gate->governed);
+    gate->governed.latencies = &page->latencies;
 }
 
 void governed_gate_remove(struct governed_gate *gate)

@@ -5,14 +5,20 @@
 
 #include "host/ports/sysfs_tree.h"
 #include "sysfs/devices.h"
+#include "sysfs/real_port.h"
 
 #define SOFTWARE_PORT_NUMBER 1
 
 static int add_port(struct ports *ports, const char *device, struct port_status description)
 {
+    struct governor_settings settings = ports->settings->governor;
+
+    settings.latency_target_ns = ports->latency_target_ns;
+    if (description.is_real)
+        settings.reported_rate_bps = real_port_rate_bps(device, description.number);
     snprintf(description.device, sizeof(description.device), "%s", device);
-    gated_port_init(&ports->all[ports->count], &ports->governors, &description,
-                    ports->settings->governor, &ports->sensitive_peers);
+    gated_port_init(&ports->all[ports->count], &ports->governors, &description, settings,
+                    &ports->sensitive_peers);
     return (int)ports->count++;
 }
 
@@ -25,6 +31,7 @@ void ports_init(struct ports *ports, struct nic *nic, const struct settings *set
                             .isolation = settings->isolation,
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     governor_thread_init(&ports->governors);
+    ports_set_latency_target(ports, settings->governor.latency_target_ns);
     for (uint32_t i = 0; i < nic->port_count; i++) {
         const struct device_description *device = &nic->ports[i].description;
 
@@ -143,4 +150,15 @@ bool ports_set_real_isolation(struct ports *ports, enum isolation setting)
     for (uint32_t i = ports->nic->port_count; i < ports->count; i++)
         has_changed |= ports_set_isolation(ports, i, ports_real_isolation(ports));
     return has_changed;
+}
+
+void ports_set_latency_target(struct ports *ports, uint64_t target_ns)
+{
+    pthread_mutex_lock(&ports->lock);
+    ports->latency_target_ns = ports->nic->engine->latency_target_ns = target_ns;
+    pthread_mutex_lock(&ports->governors.lock);
+    for (uint32_t i = 0; i < ports->count; i++)
+        ports->all[i].governor.settings.latency_target_ns = target_ns;
+    pthread_mutex_unlock(&ports->governors.lock);
+    pthread_mutex_unlock(&ports->lock);
 }

@@ -19,7 +19,8 @@ struct ports {
     const struct folder *folder; /* Holds the sysfs tree of the software devices. */
     pthread_mutex_t lock;        /* Serialises adding a port, and protects `is_fv0_hidden`. */
     bool is_fv0_hidden;
-    _Atomic enum isolation isolation; /* The daemon-wide setting. Changed under `lock`. */
+    _Atomic uint64_t latency_target_ns; /* Of every port, or zero. It changes under `lock`. */
+    _Atomic enum isolation isolation;   /* The daemon-wide setting. Changed under `lock`. */
     _Atomic uint32_t count;
     struct governor_thread governors;
     /*
@@ -53,3 +54,6 @@ enum isolation ports_real_isolation(const struct ports *ports);
  */
 bool ports_set_isolation(struct ports *ports, uint32_t index, enum isolation isolation);
 bool ports_set_real_isolation(struct ports *ports, enum isolation setting);
+
+/* Gives the target to every governor and to the NIC. Zero removes the target. */
+void ports_set_latency_target(struct ports *ports, uint64_t target_ns);

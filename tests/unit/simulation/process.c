@@ -87,7 +87,16 @@ static int device_poll(struct ibv_cq *device, int most, struct gate_completion *
     return count;
 }
 
-static const struct gate_ops device = {.post = device_post, .poll = device_poll};
+/* The simulation in which a process last ran. */
+static const struct simulation *running;
+
+static uint64_t read_clock_ns(void)
+{
+    return running->now_ns;
+}
+
+static const struct gate_ops device = {
+    .post = device_post, .poll = device_poll, .read_clock_ns = read_clock_ns};
 
 static void init_device_qp(struct process *process, struct process_qp *qp)
 {
@@ -197,6 +206,7 @@ void process_run(struct process *process)
 {
     uint64_t now_ns = process->simulation->now_ns;
 
+    running = process->simulation;
     gate_refresh(&process->gate);
     gate_reap(&process->gate, &process->gated_cq, now_ns);
     gate_progress(&process->gate, now_ns);

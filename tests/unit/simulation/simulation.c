@@ -35,6 +35,7 @@ struct program *simulation_add(struct simulation *simulation, struct load load)
     governor_add_tenant(&simulation->governor, &program->tenant);
     governor_add_gate(&program->tenant, &program->governed);
     program->process = process_create(simulation, program);
+    program->governed.latencies = &process_page(program->process)->latencies;
     simulation->epoch_ns = simulation->now_ns;
     return program;
 }

@@ -63,7 +63,8 @@ struct engine {
      * least this long unless a tenant wakes it.
      */
     uint64_t slack_ns;
-    struct timer contention_timer; /* Clears `cores.is_contended` once the core is free. */
+    _Atomic uint64_t latency_target_ns; /* The daemon's setting, or zero. Any thread may set it. */
+    struct timer contention_timer;      /* Clears `cores.is_contended` once the core is free. */
     pthread_t thread;
     bool has_thread;
 

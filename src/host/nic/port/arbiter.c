@@ -63,11 +63,18 @@ static const struct quantum coarse = {.piece_bytes = 128 * KIB,
 #define SLOWDOWN_GAIN 0.125
 #define SLOWDOWN_MAX_STEP 4
 
-static const struct quantum *choose_quantum(const struct engine *engine, bool has_sensitive)
+/* A request can wait for a turn on its way in and on its way out, and so can its reply. */
+static bool target_allows_long_turns(const struct port *port)
 {
-    if (!has_sensitive)
+    return atomic_load_explicit(&port->engine->latency_target_ns, memory_order_relaxed) >=
+           2 * port->model.delay_ns + 4 * LONGEST_TURN_NS;
+}
+
+static const struct quantum *choose_quantum(const struct port *port, bool has_sensitive)
+{
+    if (!has_sensitive || target_allows_long_turns(port))
         return &coarse;
-    return engine->page->is_oversubscribed ? &crowded : &fine;
+    return port->engine->page->is_oversubscribed ? &crowded : &fine;
 }
 
 static void start_turn(struct port *port, const struct port_tenant *tenant, struct turn *turn)
@@ -75,7 +82,7 @@ static void start_turn(struct port *port, const struct port_tenant *tenant, stru
     struct engine *engine = port->engine;
     bool has_sensitive = port_check_sensitive(port);
     const struct quantum *quantum =
-        choose_quantum(engine, has_sensitive || port->others.have_sensitive_tenant);
+        choose_quantum(port, has_sensitive || port->others.have_sensitive_tenant);
     /* A port without isolation must still not keep the engine from a port that has isolation. */
     bool isolated = port_is_isolated(port) || port->others.share_the_engine;
     uint64_t length_ns = LONGEST_TURN_NS;
@@ -93,7 +100,7 @@ static void start_turn(struct port *port, const struct port_tenant *tenant, stru
         .next_check = piece_bytes,
         .work_limit = (float)(length_ns * engine->work_per_ns) * speed,
         .wire_limit_bytes = UINT64_MAX,
-        .wire_limit_ns = choose_quantum(engine, has_sensitive)->wire_ns,
+        .wire_limit_ns = choose_quantum(port, has_sensitive)->wire_ns,
         .new_request_limit =
             port_is_isolated(port) ? UINT64_MAX : UNISOLATED_REQUESTS * WORK_PER_REQUEST,
         .interrupt = isolated ? &engine->poller : NULL,
