@@ -53,9 +53,16 @@ expect_old_system() {
 
     expect_tools "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc"
     expect_rping "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc"
-    # This program links neither libdl nor libpthread.
-    expect_output '^4096$' fairverbs run -- "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc" \
-        "$glibc/../usr/bin/getconf" PAGESIZE
+    # getconf links neither libdl nor libpthread. The constructor runs before ours, and its dlerror() makes
+    # the first call of our allocator hooks.
+    compile early.so -nostdlib <<'END'
+#include <dlfcn.h>
+#include <stdio.h>
+__attribute__((constructor)) static void early(void) { dlopen("absent.so", RTLD_NOW); puts(dlerror()); }
+END
+    # shellcheck disable=SC2016 # The inner shell expands them.
+    expect_output '^absent.so: cannot open' fairverbs run -- sh -c 'LD_PRELOAD=$LD_PRELOAD:./early.so exec "$@"' sh \
+        "$glibc/ld-linux-x86-64.so.2" --library-path "$glibc" "$glibc/../usr/bin/getconf" PAGESIZE
 }
 
 test_tools_of_rdma_core_28_on_glibc_2_17() {

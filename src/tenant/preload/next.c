@@ -71,6 +71,14 @@ void *next_find(enum next_function function)
     void *found = find(function, names[function]);
 
     next_functions[function] = found;
+    /*
+     * dlerror() calls the allocator, and a lookup at that moment would free the message under it.
+     * There is no message before the loader's first use.
+     */
+    if (function == NEXT_dlsym || function == NEXT_dlvsym) {
+        next_get(NEXT_free);
+        next_get(NEXT_realloc);
+    }
     errno = saved_errno;
     return found;
 }
