@@ -83,4 +83,35 @@ test_ud_by_builders() {
     run_matrix ON UD send
 }
 
+has_two_results() {
+    (($(grep -cE '^ *65536 +[0-9]+ ' "$1.log") == 2))
+}
+
+test_two_devices_at_once() {
+    local port device command=(./multi-devices --devices "fv0,fv1" --cmd "ib_write_bw -F -n $ITERATIONS")
+
+    # The script's ports are fixed, and another test may be using them.
+    port=$(free_port)
+    sed "s/^BASE_TCP_PORT=.*/BASE_TCP_PORT=$port/" "$(type -P run_perftest_multi_devices)" >multi-devices
+    chmod +x multi-devices
+    start_daemon --device fv0 --device fv1
+    start server "${STOCK[@]}" fairverbs run -- "${command[@]}"
+    eventually is_listening server "$port"
+    eventually is_listening server $((port + 1))
+    start client "${STOCK[@]}" fairverbs run -- "${command[@]}" --remote 127.0.0.1
+    # The script waits only for its last device.
+    eventually has_two_results client
+    eventually has_two_results server
+    finish client
+    finish server
+    for device in fv0 fv1; do
+        grep -qE "Device +: $device" client.log || fail "$device was not used"
+    done
+}
+
+test_sixteen_thousand_qps_connect_by_rdma_cm() { # labels: extended serial
+    start_cm_daemon
+    run_perftest OFF ib_write_bw -R -q 16384 -s 64
+}
+
 run_test "$@"

@@ -91,7 +91,7 @@ add_verbs_topic(pauses          plain:quick window preempt non_operator)
 add_verbs_topic(domains         plain:quick window preempt:unsanitized non_operator)
 add_verbs_topic(on_demand       plain window:unsanitized confined non_operator unmoved:long)
 add_verbs_topic(staging         plain:quick window preempt modelled)
-add_verbs_topic(failed_calls    plain:quick)
+add_verbs_topic(failed_calls    plain:quick window preempt)
 
 # These topics concern registered memory, which the gate does not touch.
 add_verbs_topic(stale_keys      plain confined:long non_operator:long unmoved:long)

@@ -35,7 +35,8 @@ struct qp_creator {
 static inline struct gated_qp *gated_qp_in(struct gated_context *context,
                                            const struct ibv_qp *verbs)
 {
-    struct gated_qp *qp = context ? table_get(&context->qps, verbs->handle) : NULL;
+    struct gated_qp *qp =
+        context ? table_get(&context->qps, provider_qp_handle(&context->provider, verbs)) : NULL;
 
     return qp && qp->gate.setup.device == verbs ? qp : NULL;
 }
