@@ -84,7 +84,7 @@ EXPORT int mlx5dv_init_obj(struct mlx5dv_obj *obj, uint64_t obj_type)
 
     if (!init)
         return NO_SUPPORT;
-    if ((obj_type & (MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ)) && bypass_is_forbidden()) {
+    if (context && (obj_type & (MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ)) && bypass_is_forbidden()) {
         bypass_refuse(context->device, "direct access to a queue");
         return NO_SUPPORT;
     }

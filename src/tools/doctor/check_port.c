@@ -167,7 +167,7 @@ static void check_isolation(struct diagnosis *diagnosis, const struct port_snaps
     if (port->is_real)
         diagnosis_add(
             diagnosis, SEVERITY_NOTE,
-            "for UCX, set UCX_TLS=rc_verbs,ud_verbs,sm,self; run fairverbsd on the peers too",
+            "for UCX, give the account require-gate; run fairverbsd on the peers too",
             "these escape: the kernel's own users, what a GPU posts, programs that ring "
             "doorbells themselves (UCX's mlx5 transports), and whatever peers send or READ");
 }

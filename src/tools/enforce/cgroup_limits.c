@@ -71,7 +71,9 @@ void rdma_hierarchy_list(const struct rdma_hierarchy *hierarchy, const char *pat
     char escaped[4 * PATH_MAX];
 
     /* A rule's only wildcard is the *, and systemd puts backslashes into the names of cgroups. */
-    strcpy(escape(escape(escaped, hierarchy->root, "\\?[*"), pattern, "\\?["), "/");
+    char *end = escape(escaped, hierarchy->root, "\\?[*");
+    end = escape(end, pattern, "\\?[");
+    escape(end, "/", "");
     *folders = (glob_t){0};
     glob(escaped, 0, NULL, folders);
 }
