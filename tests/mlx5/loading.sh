@@ -44,6 +44,16 @@ assert [module.list() for module in modules] == [0, 0]
 [module.show() for module in modules]' | xargs)"
 }
 
+test_static_libibverbs_gets_one_line() {
+    compile program -DRDMA_STATIC_PROVIDERS=mlx5 -l:lib{mlx5,ibverbs}.a -lnl-route-3 -lnl-3 <<'END'
+#include <infiniband/verbs.h>
+int main(void) { return !ibv_alloc_pd(ibv_open_device(*ibv_get_device_list(NULL))); }
+END
+    start_card
+    start_with_gate window
+    expect_refusal 0 'statically linked libibverbs.*not isolated' "${STOCK[@]}" fairverbs run -- ./program
+}
+
 test_rdma_core_65_is_gated_and_counted() { # labels: programs unsanitized
     use_newest_conda
     start_gated_card

@@ -4,6 +4,7 @@
  *
  * Any thread may call these functions.
  */
+#include "tenant/common/object_set.h"
 #include "tenant/fv0/mr/dmabuf.h"
 #include "tenant/fv0/mr/register.h"
 #include "tenant/fv0/provider/buffer.h"
@@ -112,26 +113,48 @@ EXPORT struct ibv_mr *ibv_reg_buf_mr(struct ibv_pd *pd, struct ibv_buf *buf, voi
     return ibv_reg_mr_ex(pd, (struct ibv_mr_init_attr *)&request);
 }
 
+/* A real device's handle is opaque, so these sets say which copy of libibverbs made it. */
+static struct object_set buffers_of_copy[SYSTEM_MAX_COPIES];
+
+static int copy_of_buffer(const struct ibv_buf *buf)
+{
+    int copy = SYSTEM_MAX_COPIES - 1;
+
+    while (copy > 0 && !object_set_has(&buffers_of_copy[copy], buf))
+        copy--;
+    return copy;
+}
+
 EXPORT void *ibv_alloc_buf(struct ibv_pd *pd, size_t size, struct ibv_buf **buf)
 {
     if (is_soft(pd->context))
         return soft_alloc_buf(pd, size, buf);
-    return SYSTEM_OR(NO_OBJECT, pd->context, ibv_alloc_buf, (pd, size, buf));
+
+    int copy = system_copy_of_device(pd->context->device);
+    void *start = SYSTEM_OR(NO_OBJECT, pd->context, ibv_alloc_buf, (pd, size, buf));
+    if (!start || object_set_add(&buffers_of_copy[copy], *buf))
+        return start;
+    SYSTEM_IN(copy, ibv_free_buf)(*buf);
+    return null_with_errno(-ENOMEM);
 }
 
-/* A real device's handle is opaque, so it goes to the first libibverbs that has the verb. */
 EXPORT void ibv_free_buf(struct ibv_buf *buf)
 {
-    if (soft_owns_buf(buf))
+    if (soft_owns_buf(buf)) {
         soft_free_buf(buf);
-    else
-        SYSTEM(ibv_free_buf)(buf);
+        return;
+    }
+
+    int copy = copy_of_buffer(buf);
+    object_set_remove(&buffers_of_copy[copy], buf);
+    SYSTEM_IN(copy, ibv_free_buf)(buf);
 }
 
 EXPORT int ibv_export_buf_dmabuf_fd(struct ibv_buf *buf)
 {
-    return soft_owns_buf(buf) ? minus_one_with_errno(-ENODATA)
-                              : SYSTEM(ibv_export_buf_dmabuf_fd)(buf);
+    if (soft_owns_buf(buf))
+        return minus_one_with_errno(-ENODATA);
+    return SYSTEM_IN(copy_of_buffer(buf), ibv_export_buf_dmabuf_fd)(buf);
 }
 
 // clang-format off
