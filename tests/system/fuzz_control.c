@@ -71,7 +71,7 @@ static int file_for(const struct request *request)
         return document_pack(text, strlen(text), &reason);
     if (request->type == REQUEST_OPEN)
         return filled_file(sizeof(struct context_page));
-    if (request->type == REQUEST_OPEN_XRCD && request->handle % 2)
+    if (request->type == REQUEST_OPEN_XRCD && request->handle % 2 == 0)
         return open(folder, O_RDONLY);
     if (request->type == REQUEST_ADD_BOUNCE)
         return filled_file(LARGE_BOUNCE_BYTES);
@@ -91,6 +91,8 @@ static int call(int socket, struct request request)
                         : 0;
 
     REQUIRE(error != -ECONNRESET && error <= 0);
+    if (!error && request.type == REQUEST_CREATE_XRC_RECEIVER)
+        xrc_receiver = reply.number;
     while (!error && rows--)
         REQUIRE(!message_receive(socket, &(struct terms_row){0}, sizeof(struct terms_row), NULL));
     if (!error && request.type == REQUEST_LIST_OBJECTS && reply.number) {
@@ -150,7 +152,7 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_REREGISTER_MR] = {.register_mr = {.address = MIB, .size = KIB}},
         [REQUEST_CREATE_CQ] = {.create_cq = {place, 4, variant & 8 ? 0 : NO_HANDLE, false}},
         [REQUEST_GROW_CQ] = {.grow_cq = {place, 8}},
-        [REQUEST_CREATE_SRQ] = {.create_srq = {place, 4, 1, .is_xrc = variant & 8}},
+        [REQUEST_CREATE_SRQ] = {.create_srq = {place, 4, 1, .is_xrc = !(variant & 8)}},
         [REQUEST_MODIFY_SRQ] = {.modify_srq = {variant / 8 % 4, 2, place, 8}},
         [REQUEST_OPEN_XRCD] = {.handle = variant, .open_flags = variant & 2 ? 0 : O_CREAT},
         [REQUEST_OPEN_XRC_RECEIVER] = {.qp_number = xrc_receiver},
@@ -191,8 +193,6 @@ static void request_something(struct connection *connection)
         status_free(&status);
     } else if (call(connection->socket, request) == 0) {
         connection->is_channel = request.type == REQUEST_OPEN_CM;
-        if (request.type == REQUEST_CREATE_XRC_RECEIVER)
-            xrc_receiver = reply.number;
         if (is_order)
             orders[order_count++] = request;
     }
@@ -314,11 +314,12 @@ static void send_datagram(void)
 /* Chance alone would seldom get this far. */
 static void open_connection(struct connection *connection, uint32_t code)
 {
-    static const uint8_t ways[][9] = {
+    static const uint8_t ways[][12] = {
         {0},
         {REQUEST_JOIN},
         {REQUEST_JOIN, REQUEST_OPEN, REQUEST_ADD_BOUNCE, REQUEST_SHARE, REQUEST_ALLOC_PD,
-         REQUEST_CREATE_CQ, REQUEST_CREATE_QP, REQUEST_MODIFY_QP},
+         REQUEST_CREATE_CQ, REQUEST_CREATE_QP, REQUEST_MODIFY_QP, REQUEST_OPEN_XRCD,
+         REQUEST_CREATE_XRC_RECEIVER, REQUEST_CREATE_SRQ},
         {REQUEST_JOIN, REQUEST_OPEN_CM},
     };
     static const uint8_t cm_ways[][5] = {

@@ -1,6 +1,7 @@
 /* XRC: domains, SRQs, and send and receive QPs, also when several processes share them. */
 #include <errno.h>
 #include <fcntl.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -278,14 +279,17 @@ static void deregistered_key_stops_working_in_a_context_without_a_qp(void)
     int fd = file_new();
     struct target owner = target_open(fd), other = target_open(fd);
     struct endpoint sender = connect_to(&owner);
-    struct span remote = slot(&other.end, 0);
+    /* The buffer's own region keeps the pages mapped, so only the key goes. */
+    struct region second =
+        region_register(other.end.pd, other.end.buffer.bytes, other.end.buffer.size, FULL_ACCESS);
+    struct span remote = span_of(second, 0, SLOT_SIZE);
 
     /* Repeated use gets the region mapped, and its translation cached. */
     for (int i = 0; i < 200; i++) {
         post_to(&sender, other.srq_number, 1, IBV_WR_RDMA_WRITE, slot(&sender, 0), remote);
         expect_success(&sender, 1);
     }
-    release(other.end.buffer.mr);
+    release(second.mr);
     span_fill(slot(&sender, 0), 1);
     post_to(&sender, other.srq_number, 2, IBV_WR_RDMA_WRITE, slot(&sender, 0), remote);
     expect_completion(&sender, 2, IBV_WC_REM_ACCESS_ERR);
@@ -413,6 +417,51 @@ static void qp_outlives_its_creator_until_the_last_handle_goes(void)
     assert_int_equal(errno, EINVAL);
 }
 
+struct churn {
+    int fd;
+    uint32_t qp_number;
+    pthread_barrier_t all_hold;
+    atomic_int running;
+};
+
+/* Always holds a handle, and keeps replacing it, so the QP keeps changing its oldest holder. */
+static void replace_handles(void *argument)
+{
+    struct churn *churn = argument;
+    struct target self = target_open(churn->fd);
+    struct ibv_qp *held = own(try_open(self.domain, churn->qp_number), destroy_qp);
+
+    pthread_barrier_wait(&churn->all_hold);
+    for (int i = 0; i < 100; i++) {
+        struct ibv_qp *next = own(try_open(self.domain, churn->qp_number), destroy_qp);
+
+        release(held);
+        held = next;
+    }
+    churn->running--;
+    pthread_barrier_wait(&churn->all_hold);
+}
+
+static void traffic_continues_while_holders_come_and_go(void)
+{
+    pthread_t threads[3];
+    struct churn churn = {.fd = file_new(), .running = ARRAY_SIZE(threads)};
+    struct target target = target_open(churn.fd);
+    struct endpoint sender = connect_to(&target);
+
+    churn.qp_number = target.end.qp->qp_num;
+    pthread_barrier_init(&churn.all_hold, NULL, ARRAY_SIZE(threads) + 1);
+    for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+        threads[i] = thread_start(replace_handles, &churn);
+    pthread_barrier_wait(&churn.all_hold);
+    release(target.end.qp);
+    for (uint64_t id = 0; id < DEPTH || churn.running; id++)
+        expect_reached(&sender, &target, churn.qp_number, id);
+    pthread_barrier_wait(&churn.all_hold);
+    for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+        thread_join(threads[i]);
+}
+
 static void open_flags_work_as_for_a_file(void)
 {
     int fd = file_new();
@@ -480,6 +529,7 @@ int main(int argc, char **argv)
         TEST(empty_srq_makes_a_sender_wait_or_give_up),
         TEST(every_holder_sees_the_qps_state_and_events),
         TEST(qp_outlives_its_creator_until_the_last_handle_goes),
+        TEST(traffic_continues_while_holders_come_and_go),
         TEST(open_flags_work_as_for_a_file),
         TEST(domain_keeps_its_file_but_not_the_files_lock),
         TEST(objects_in_use_cannot_go_and_halves_refuse_the_other_half),

@@ -258,6 +258,24 @@ TEST(srq_that_goes_in_the_middle_of_a_message_fails_the_message)
     close_all();
 }
 
+/* Two processes may share memory, so one may read what the other's WRITE has brought. */
+TEST(message_waits_for_a_staged_write_to_another_srq)
+{
+    open_all(3, false);
+    origin.memory[0] = 1;
+    test_srq_post(&targets[1].srq, 0, 1);
+    post_to(&targets[0], (struct work){IBV_WR_RDMA_WRITE, .size = 1});
+    post_to(&targets[1], (struct work){IBV_WR_SEND, .size = 0});
+    for (uint64_t start_ns = network.now_ns; network.now_ns - start_ns < MILLISECOND;)
+        network_tick(MILLISECOND);
+    assert_int_equal(targets[0].program.memory[0], 0);
+    assert_null(test_srq_poll(&targets[1].srq));
+    for (uint64_t start_ns = network.now_ns; !test_srq_poll(&targets[1].srq);)
+        tick(start_ns);
+    assert_int_equal(targets[0].program.memory[0], 1);
+    close_all();
+}
+
 TEST(same_file_gives_another_account_another_domain)
 {
     struct target *stranger = &targets[1];
@@ -297,6 +315,7 @@ int main(void)
         cmocka_unit_test(every_request_runs_once_in_its_own_srq_whatever_the_link_does),
         cmocka_unit_test(every_request_runs_once_in_its_own_srq_within_a_host),
         cmocka_unit_test(srq_that_goes_in_the_middle_of_a_message_fails_the_message),
+        cmocka_unit_test(message_waits_for_a_staged_write_to_another_srq),
         cmocka_unit_test(same_file_gives_another_account_another_domain),
         cmocka_unit_test(handles_of_one_qp_are_limited),
     };

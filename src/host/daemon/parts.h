@@ -15,7 +15,8 @@
  * The rdma_cm manager's lock is never held together with any of those seven. The NIC's overlay lock
  * may be taken under the manager's lock, and under locks 1 to 3. A context's `destroy_lock` may be
  * taken under its tenant's `contexts_lock`, and a verb that destroys an object takes the NIC's own
- * locks under it. Every other lock in the parts below is a leaf.
+ * locks under it. A link's lock may be taken under the NIC's XRC lock. Every other lock in the
+ * parts below is a leaf.
  *
  * The engine's thread takes none of these locks, so a thread may wait in engine_call() while it
  * holds any of them. The called function may then use the state that the waiting thread has locked.

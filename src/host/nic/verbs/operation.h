@@ -8,6 +8,7 @@
 #include <stdbool.h>
 
 #include "abi/transport.h"
+#include "base/util.h"
 #include "roce/packet.h"
 
 enum operation_kind {
@@ -63,7 +64,7 @@ static inline const struct operation *operation_find(uint32_t opcode)
     static const struct operation cross_channel = {.kind = OPERATION_CROSS_CHANNEL,
                                                    .completion = WC_CROSS_CHANNEL};
 
-    if (opcodes_include(device_opcodes(IBV_QPT_RC), opcode))
+    if (likely(opcode <= IBV_WR_SEND_WITH_INV) || opcodes_include(PLACEMENT_OPCODES, opcode))
         return &operations[opcode];
     return opcode == WR_WAIT || opcode == WR_ENABLE ? &cross_channel : NULL;
 }
