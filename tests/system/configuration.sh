@@ -94,8 +94,8 @@ test_a_reload_changes_the_isolation_of_running_tenants() { # labels: serial
 }
 
 # Each tenant opens the device in another mode, checks its data, and lives through every change.
-test_tenants_survive_every_change_of_isolation() {
-    local mode name
+test_tenants_survive_every_change_of_isolation() { # labels: long
+    local mode before
 
     printf '[daemon]\nisolation = off\n' >live.conf
     start_daemon --config live.conf --link-rate 1Gbit --device fv0 --device fv1,isolation=off
@@ -106,9 +106,8 @@ test_tenants_survive_every_change_of_isolation() {
     for mode in window engine preempt engine off preempt window off; do
         reload_with "[daemon]\nisolation = $mode"
         expect_equal modes "$mode off" "$(status '.ports[].isolation' | xargs)"
-        for name in engine window preempt off; do
-            expect_progress "in-$name"
-        done
+        before=$(jq -c '[.ports[].tenants[].counters.requests]' status.json)
+        eventually status_shows "[[tenants[].requests], $before] | transpose | length == 4 and all(.[0] > .[1] + 30)"
     done
     has_logged 'fv0 port 1: isolation window, was off; programs .* without a gate' || fail "the log lacks a change"
 }
