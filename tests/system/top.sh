@@ -31,6 +31,28 @@ test_latency_is_from_post_to_completion() { # labels: serial
     done
 }
 
+# A round trip takes 20 ms on this link.
+test_the_latency_target_is_judged_and_follows_a_reload() {
+    printf '[daemon]\nisolation = window\nlatency-target = 900ms\n' >fairverbs.conf
+    start_daemon --config fairverbs.conf --link-delay 10ms
+    expect_output '^latency target 900 ms: no latency tenant is active$' fairverbs top --count 1 --interval 100ms
+    start_load probe -- --request write:16 --depth 1 --events
+    eventually has_report_where '.latency_target_ns == 900e6 and .latency_target_met == true' top
+
+    sed -i s/900ms/5ms/ fairverbs.conf
+    kill -HUP "${PID[daemon]}"
+    eventually has_report_where '.latency_target_ns == 5e6 and .latency_target_met == false' top
+    eventually top_reports_a_miss
+
+    sed -i s/5ms/none/ fairverbs.conf
+    kill -HUP "${PID[daemon]}"
+    eventually has_report_where '.latency_target_ns == null and .latency_target_met == null' top
+}
+
+top_reports_a_miss() {
+    [[ $(fairverbs top --count 1 --interval 300ms) == *'latency target 5.00 ms: MISSED, highest median '*' (probe on fv0'* ]]
+}
+
 test_a_cap_holds_back_in_every_mode() { # labels: serial
     local mode
 
@@ -44,7 +66,7 @@ test_a_cap_holds_back_in_every_mode() { # labels: serial
 }
 
 names() {
-    fairverbs top --interval 300ms --count 1 "$@" | awk '/^    / { print $1 }' | xargs
+    fairverbs top --count 1 --interval 300ms --count 1 "$@" | awk '/^    / { print $1 }' | xargs
 }
 
 is_order() {
@@ -96,7 +118,7 @@ open_terminal() {
     start tmux env LC_ALL=C.UTF-8 tmux -u -f /dev/null -S "$WORK/tmux" -D
     eventually test -S tmux
     terminal new-session -d -x 120 -y 12 \
-        "LC_ALL=$1 fairverbs top --interval 100ms 2>top.log; echo ended with \$?; exec sleep 60"
+        "LC_ALL=$1 fairverbs top --count 1 --interval 100ms 2>top.log; echo ended with \$?; exec sleep 60"
 }
 
 shows() {

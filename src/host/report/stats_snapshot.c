@@ -170,6 +170,7 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
     pthread_mutex_lock(&registry->lock);
     *header = (struct status_header){.daemon_pid = getpid(),
                                      .port_count = registry->ports->count,
+                                     .latency_target_ns = registry->ports->latency_target_ns,
                                      .real_isolation = ports_real_isolation(registry->ports),
                                      .shows_all = caller->is_operator,
                                      .version = FAIRVERBS_VERSION,

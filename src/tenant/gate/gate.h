@@ -68,10 +68,7 @@ struct gate_ops {
     bool (*raise_event)(struct gate_cq *cq);
     /* Says that a QP of a CQ that `can_overrun` has been marked as `has_overrun_cq`. */
     void (*note_overrun)(struct gate_cq *cq);
-    /*
-     * Times the requests whose latency is sampled, and a post that was given no time but needs one.
-     * If this is NULL, no request is sampled, and every call must be given the time.
-     */
+    /* Times the requests whose latency is sampled, and a post that was given no time. */
     uint64_t (*read_clock_ns)(void);
 };
 

@@ -121,7 +121,8 @@ static void draw_row(const struct screen *screen, int line, const struct top_row
 static void draw(struct screen *screen)
 {
     const struct top_table *table = screen->table;
-    long shown = LINES > LINES_ABOVE ? LINES - LINES_ABOVE : 0, count = (long)table->count;
+    long other_lines = LINES_ABOVE + (table->latency_target_ns != 0);
+    long shown = LINES > other_lines ? LINES - other_lines : 0, count = (long)table->count;
     struct reason title;
 
     screen->top = screen->top > count - shown ? count - shown : screen->top;
@@ -141,6 +142,10 @@ static void draw(struct screen *screen)
         draw_row(screen, 1, NULL);
     for (long i = 0; i < shown && screen->top + i < count; i++)
         draw_row(screen, (int)(LINES_ABOVE + i), &table->rows[table->order[screen->top + i]]);
+    if (table->latency_target_ns && LINES >= other_lines) {
+        move(LINES - 1, 0);
+        draw_text(top_table_describe_target(table).text, COLS - 1, false);
+    }
     refresh();
 }
 

@@ -183,12 +183,27 @@ int top_table_update(struct top_table *table, const struct snapshot_interval *in
         finish_row(&builder.rows[i], table);
     top_table_free(table);
     table->rows = builder.rows;
+    table->latency_target_ns = interval->now->status.header.latency_target_ns;
     if (error || !(table->order = calloc(builder.count + 1, sizeof(*table->order))))
         return -ENOMEM;
     for (; table->count < builder.count; table->count++)
         table->order[table->count] = table->count;
     top_table_sort(table);
     return 0;
+}
+
+const struct top_row *top_table_find_slowest(const struct top_table *table,
+                                             const struct top_row *port)
+{
+    const struct top_row *slowest = NULL;
+
+    for (const struct top_row *row = table->rows; row < table->rows + table->count; row++) {
+        if (row->kind == ROW_TENANT && strcmp(row->class, class_name(CLASS_LATENCY)) == 0 &&
+            (!port || row->port == port->port) &&
+            row->values[COLUMN_P50] > (slowest ? slowest->values[COLUMN_P50] : 0))
+            slowest = row;
+    }
+    return slowest;
 }
 
 static int compare_siblings(const struct top_table *table, const struct top_row *a,

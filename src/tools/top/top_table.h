@@ -70,6 +70,7 @@ struct top_table {
     size_t count;
     enum column sorted_by;
     bool is_reversed;
+    uint64_t latency_target_ns; /* The daemon's setting, or zero. */
 };
 
 /* Replaces the rows, which keep their histories, and sorts them. Returns 0, or -ENOMEM. */
@@ -78,6 +79,16 @@ int top_table_update(struct top_table *table, const struct snapshot_interval *in
 /* Sorts the children of each row: names in ascending order, and figures in descending order. */
 void top_table_sort(struct top_table *table);
 void top_table_free(struct top_table *table);
+
+/*
+ * The latency tenant with the highest median, which the latency target is judged by. `port` is a
+ * port's row, or NULL for all ports. Returns NULL if no latency tenant has been timed.
+ */
+const struct top_row *top_table_find_slowest(const struct top_table *table,
+                                             const struct top_row *port);
+
+/* Says whether the latency target is met. The text is empty if there is no target. */
+struct reason top_table_describe_target(const struct top_table *table);
 
 struct cell {
     char text[4 * LIMIT_NAME_SIZE];

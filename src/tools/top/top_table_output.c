@@ -44,6 +44,27 @@ struct cell top_table_format(const struct top_row *row, enum column column)
     return cell;
 }
 
+static bool meets_target(const struct top_table *table, const struct top_row *row)
+{
+    return row->values[COLUMN_P50] <= (double)table->latency_target_ns;
+}
+
+struct reason top_table_describe_target(const struct top_table *table)
+{
+    const struct top_row *slowest = top_table_find_slowest(table, NULL);
+    struct units_text target = units_format_time((double)table->latency_target_ns);
+    struct reason line = {""};
+
+    if (table->latency_target_ns && slowest)
+        reason_set(&line, 0, "latency target %s: %s, highest median %s (%s on %s)", target.text,
+                   meets_target(table, slowest) ? "met" : "MISSED",
+                   top_table_format(slowest, COLUMN_P50).text, slowest->name,
+                   host_snapshot_name_port(slowest->port).text);
+    else if (table->latency_target_ns)
+        reason_set(&line, 0, "latency target %s: no latency tenant is active", target.text);
+    return line;
+}
+
 int top_table_print(const struct top_table *table)
 {
     struct columns columns = {.alignment = "llrrrrrrrr"};
@@ -55,7 +76,11 @@ int top_table_print(const struct top_table *table)
             columns_add(&columns, "%s",
                         top_table_format(&table->rows[table->order[i]], column).text);
     }
-    return columns_print(&columns);
+
+    int error = columns_print(&columns);
+    if (!error && table->latency_target_ns)
+        puts(top_table_describe_target(table).text);
+    return error;
 }
 
 static json_t *row_to_json(const struct top_row *row)
@@ -86,6 +111,18 @@ static json_t *row_to_json(const struct top_row *row)
     return object;
 }
 
+static void add_target(json_t *object, const struct top_table *table, const struct top_row *port)
+{
+    const struct top_row *slowest = top_table_find_slowest(table, port);
+    json_int_t target_ns = (json_int_t)table->latency_target_ns;
+
+    json_object_set_new(object, "latency_target_ns",
+                        target_ns ? json_integer(target_ns) : json_null());
+    json_object_set_new(object, "latency_target_met",
+                        target_ns && slowest ? json_boolean(meets_target(table, slowest))
+                                             : json_null());
+}
+
 int top_table_print_json(const struct top_table *table, const struct snapshot_interval *interval)
 {
     json_t *ports = json_array(), *port = NULL, *group = NULL;
@@ -94,6 +131,8 @@ int top_table_print_json(const struct top_table *table, const struct snapshot_in
         const struct top_row *row = &table->rows[table->order[i]];
         json_t *object = row_to_json(row);
 
+        if (row->kind == ROW_PORT)
+            add_target(object, table, row);
         if (row->kind == ROW_PORT)
             json_array_append_new(ports, port = object);
         else if (row->kind == ROW_ACCOUNT)
