@@ -9,7 +9,7 @@ source "$(dirname "$0")/lib.sh"
 expect_tools() {
     local program
 
-    start_cm_daemon
+    start_cm_daemon --device fv0
     expect_output "calling init: $CONDA/.*libibverbs.so.1" \
         fairverbs run -- env LD_DEBUG=libs sh -c '"$@" 2>&1' sh "$@" "$CONDA/bin/ibv_devices"
     expect_output 'PORT_ACTIVE' fairverbs run -- "$@" "$CONDA/bin/ibv_devinfo" -v
@@ -80,7 +80,7 @@ test_tools_of_rdma_core_28_on_glibc_2_28() {
 expect_ring() {
     use_newest_conda
     cc -O2 -o mpi-ring "$HERE/mpi_ring.c" -I "$CONDA/include" -L "$CONDA/lib" -Wl,-rpath,"$CONDA/lib" -lmpi
-    start_cm_daemon
+    start_cm_daemon --device fv0
     start mpi env "$@" MPIR_CVAR_NOLOCAL=1 "MPIEXEC_TIMEOUT=$PATIENCE_S" fairverbs run --require-traffic=8M -- \
         "$CONDA/bin/mpiexec" -launcher fork -hosts 127.0.0.1 -iface lo -n 2 ./mpi-ring 16 5000 1048576
     finish mpi

@@ -48,39 +48,46 @@ static void *find_stand_in(enum next_function function)
     return stand_ins[function] ? stand_ins[function] : not_implemented;
 }
 
-static void *find(enum next_function function, const char *name)
-{
-    if (function == NEXT_dlsym || function == NEXT_dlvsym)
-        return link_map_find(name);
+static const char *const names[] = {
+#define X(name) #name,
+    NEXT_FUNCTIONS(X)
+#undef X
+};
 
+#define FOUND(name) ((__typeof__(&(name)))next_functions[NEXT_##name])
+
+static void ask_loader(enum next_function function)
+{
     /* Before glibc 2.36, RTLD_NEXT gives the oldest version, and glob() has two. */
-    void *found = function == NEXT_glob ? NEXT(dlvsym)(RTLD_NEXT, name, "GLIBC_2.27") : NULL;
+    void *found = function == NEXT_glob ? FOUND(dlvsym)(RTLD_NEXT, "glob", "GLIBC_2.27") : NULL;
+
     if (!found)
-        found = NEXT(dlsym)(RTLD_NEXT, name);
-    return found ? found : find_stand_in(function);
+        found = FOUND(dlsym)(RTLD_NEXT, names[function]);
+    next_functions[function] = found ? found : find_stand_in(function);
+}
+
+/*
+ * The allocator is found before the loader's first use. dlerror() calls the allocator, and a lookup
+ * at that moment would free the message under it.
+ */
+static void find_loader(void)
+{
+    next_functions[NEXT_dlvsym] = link_map_find("dlvsym");
+    next_functions[NEXT_dlsym] = link_map_find("dlsym");
+    ask_loader(NEXT_free);
+    ask_loader(NEXT_realloc);
 }
 
 void *next_find(enum next_function function)
 {
-    static const char *const names[] = {
-#define X(name) #name,
-        NEXT_FUNCTIONS(X)
-#undef X
-    };
     int saved_errno = errno;
-    void *found = find(function, names[function]);
 
-    next_functions[function] = found;
-    /*
-     * dlerror() calls the allocator, and a lookup at that moment would free the message under it.
-     * There is no message before the loader's first use.
-     */
-    if (function == NEXT_dlsym || function == NEXT_dlvsym) {
-        next_get(NEXT_free);
-        next_get(NEXT_realloc);
-    }
+    if (!next_functions[NEXT_dlsym])
+        find_loader();
+    if (!next_functions[function])
+        ask_loader(function);
     errno = saved_errno;
-    return found;
+    return next_functions[function];
 }
 
 /* dlsym() is not safe in a signal handler, and most of these functions must be. */
