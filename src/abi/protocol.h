@@ -81,7 +81,7 @@ enum request_type {
      * It must precede all other requests.
      */
     REQUEST_ASSUME_ACCOUNT,
-    REQUEST_SET_ACCOUNT, /* terms. Reply: in `number`, whether the daemon knows the account. */
+    REQUEST_SET_ACCOUNT, /* terms. Reply: in `number`, whether `reason` holds a warning. */
     REQUEST_SET_TENANT,  /* terms */
     /* device. Reply: in `number`, how many messages of struct terms_row follow. */
     REQUEST_LIST_ACCOUNTS,
@@ -100,7 +100,9 @@ enum request_type {
      * with that many of struct inventory_row follows.
      */
     REQUEST_LIST_OBJECTS,
-    REQUEST_READ_TERMS, /* Reply: terms, those of the caller's account. */
+    REQUEST_READ_TERMS,     /* Reply: terms, those of the caller's account. */
+    REQUEST_REMOVE_ACCOUNT, /* terms.account. Removes its overrides, and those of its tenants. */
+    REQUEST_REMOVE_TENANT,  /* terms.account and terms.tenant */
 
     /*
      * The remaining requests need an open context. A request that creates an object gets the
@@ -426,7 +428,7 @@ struct reply {
     uint32_t handle;
     uint32_t number;
     union {
-        struct reason reason; /* Only with an error. Empty if the errno is explanation enough. */
+        struct reason reason; /* With an error, it is empty if the errno explains enough. */
         struct device_description device;
         struct status_header status;
         struct inventory_reply inventory;

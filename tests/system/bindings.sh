@@ -146,6 +146,32 @@ test_bad_bindings_get_one_line() { # labels: quick
     expect_refusal 1 "later.json: it has format version 2" fairverbs tenant bind later --cgroup /later
 }
 
+test_accounts_and_tenants_can_be_removed() { # labels: quick
+    printf '[account %s]\nweight = 2\n' "$ALICE" >site.conf
+    start_shared_daemon -- --config site.conf
+    start_flood "$ALICE" backup
+    start_flood "$ALICE" cache
+    start_flood "$BOB" train
+    fairverbs account set "$ALICE" --weight 5
+    as "$ALICE" fairverbs tenant set backup --weight 4
+    fairverbs tenant set cache --max-rate 1Gbit
+    fairverbs tenant set train --weight 6
+    kill_outright train
+
+    expect_refusal 1 "terms that you may not remove" setpriv --reuid "$ALICE" fairverbs tenant remove cache
+    expect_refusal 1 "no tenant 'train'" setpriv --reuid "$ALICE" fairverbs tenant remove train
+    expect_refusal 1 "only root and the daemon's owner" setpriv --reuid "$ALICE" fairverbs account remove "$ALICE"
+    as "$ALICE" fairverbs tenant remove backup
+    fairverbs tenant remove train
+    expect_equal "what is stored" "$ALICE cache" "$(stored)"
+    fairverbs account remove "$ALICE"
+    expect_equal "what is stored in the end" "" "$(stored)"
+    expect_equal "the running tenant" "$ALICE 1 null null" "$(terms_of cache)"
+    expect_equal "the file's weight" 2 "$(accounts ".[] | select(.name == \"$ALICE\").weight")"
+    expect_refusal 1 "no command has set account '$ALICE'" fairverbs account remove "$ALICE"
+    expect_progress cache
+}
+
 # expect_warning ACCOUNT PATTERN
 expect_warning() {
     expect_refusal 0 "warning: $2" fairverbs account set "$1" --weight 3

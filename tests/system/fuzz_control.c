@@ -143,6 +143,8 @@ static struct request good_request(uint32_t type, uint32_t variant)
         [REQUEST_ASSUME_ACCOUNT] = {.terms.account = "ann"},
         [REQUEST_SET_ACCOUNT] = {.terms = {"ann", .terms = terms}},
         [REQUEST_SET_TENANT] = {.terms = {"ann", "t", terms}},
+        [REQUEST_REMOVE_ACCOUNT] = {.terms.account = "ann"},
+        [REQUEST_REMOVE_TENANT] = {.terms = {.account = "ann", .tenant = "t"}},
         [REQUEST_QOS] = {.qos.edit = {variant % 64, .values = qos_default()}},
         [REQUEST_SHARE] = {.share = {.size = SEGMENT_BYTES, .address = MIB}},
         [REQUEST_REGISTER_MR] = {.register_mr = {.address = MIB,

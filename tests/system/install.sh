@@ -259,7 +259,7 @@ test_bash_completes_commands_options_and_values() {
     source "$ROOT/packaging/completion.bash"
     expect_equal commands "top tenant" "$(completions fairverbs t)"
     expect_equal suites isolation "$(completions fairverbs bench i)"
-    expect_equal actions "list set" "$(completions fairverbs account '')"
+    expect_equal actions "list set remove" "$(completions fairverbs account '')"
     expect_equal options "--max-rate --max-registered" "$(completions fairverbs account set x --max-r)"
     expect_equal "an option with a letter" --gid-index "$(completions fairverbs bench load --verify --gi)"
     expect_equal "an optional value" --require-traffic "$(completions fairverbs run --req)"

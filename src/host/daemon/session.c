@@ -340,6 +340,10 @@ static int execute(struct session *session, struct command *command)
         return policy_set_account(&daemon->policy, caller, request, reply);
     case REQUEST_SET_TENANT:
         return policy_set_tenant(&daemon->policy, caller, request, reply);
+    case REQUEST_REMOVE_ACCOUNT:
+        return policy_remove_account(&daemon->policy, caller, request, reply);
+    case REQUEST_REMOVE_TENANT:
+        return policy_remove_tenant(&daemon->policy, caller, request, reply);
     case REQUEST_QOS:
         return policy_qos(&daemon->policy, caller, request, reply);
     case REQUEST_ATTACH_VPORT:

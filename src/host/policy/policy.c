@@ -203,6 +203,43 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
     return change_end(policy, error);
 }
 
+int policy_remove_account(struct policy *policy, const struct caller *caller,
+                          const struct request *request, struct reply *reply)
+{
+    struct registry *registry = policy->registry;
+    struct subject subject;
+    struct list removed;
+    int error = check_account_request(caller, &request->terms, &subject, &reply->reason);
+
+    if (error)
+        return error;
+    list_init(&removed);
+    change_begin(policy);
+
+    /* The file's minimum, which an override had lowered, may no longer fit. */
+    uint64_t total_before_bps = minimums_total_bps(registry);
+    list_for_each (override, &registry->overrides, struct override, link) {
+        if (strcmp(override->subject.account, subject.account) == 0) {
+            list_remove(&override->link);
+            list_append(&removed, &override->link);
+        }
+    }
+    if (list_is_empty(&removed))
+        error = reason_set(&reply->reason, -ENOENT,
+                           "no command has set account '%s' or its tenants; see 'fairverbs account "
+                           "list'",
+                           subject.account);
+    else if (!(error = minimums_check(registry, total_before_bps, &reply->reason)))
+        error = change_write_state(policy, &reply->reason);
+    if (error)
+        list_append_all(&registry->overrides, &removed);
+    else
+        journal_record(caller, "removed account '%s'", subject.account);
+    overrides_free(&removed);
+    registry_apply_terms(registry, subject.account);
+    return change_end(policy, error);
+}
+
 /*
  * Finds the tenant that a `tenant set` names, among those that the caller may see. A match in the
  * caller's own account takes precedence. Otherwise, matches in two accounts are ambiguous.
@@ -381,6 +418,27 @@ int policy_set_tenant(struct policy *policy, const struct caller *caller,
         return -EINVAL;
     change_begin(policy);
     return change_end(policy, set_tenant(policy, caller, &request->terms, &reply->reason));
+}
+
+int policy_remove_tenant(struct policy *policy, const struct caller *caller,
+                         const struct request *request, struct reply *reply)
+{
+    struct terms_request all = request->terms;
+    struct override override = {0};
+
+    all.terms = (struct terms){.withdrawn = (1U << TENANT_TERM_COUNT) - 1};
+    if (!is_valid_request(&all, TENANT_TERM_COUNT) || !*all.tenant)
+        return -EINVAL;
+    change_begin(policy);
+
+    int error = find_tenant_override(policy->registry, caller, &all, &override, &reply->reason);
+    if (caller->owner.container)
+        override_merge_owner_terms(&override);
+    if (!error && !caller->is_operator && override.by_operator.given)
+        error = reason_set(&reply->reason, -EPERM,
+                           "'%s' has terms that you may not remove; set your own to 'default'",
+                           all.tenant);
+    return change_end(policy, error ? error : set_tenant(policy, caller, &all, &reply->reason));
 }
 
 int policy_qos(struct policy *policy, const struct caller *caller, const struct request *request,

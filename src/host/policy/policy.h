@@ -42,6 +42,10 @@ int policy_set_account(struct policy *policy, const struct caller *caller,
                        const struct request *request, struct reply *reply);
 int policy_set_tenant(struct policy *policy, const struct caller *caller,
                       const struct request *request, struct reply *reply);
+int policy_remove_account(struct policy *policy, const struct caller *caller,
+                          const struct request *request, struct reply *reply);
+int policy_remove_tenant(struct policy *policy, const struct caller *caller,
+                         const struct request *request, struct reply *reply);
 int policy_qos(struct policy *policy, const struct caller *caller, const struct request *request,
                struct reply *reply);
 

@@ -19,6 +19,11 @@ static int set(const struct terms_options *options, struct reason *reason)
     return terms_command_ask(REQUEST_SET_ACCOUNT, options, reason);
 }
 
+static int remove_terms(const struct terms_options *options, struct reason *reason)
+{
+    return terms_command_ask(REQUEST_REMOVE_ACCOUNT, options, reason);
+}
+
 static const struct terms_action actions[] = {
     {
         .spec.name = "fairverbs account set",
@@ -30,6 +35,16 @@ static const struct terms_action actions[] = {
         .spec.options = (const struct option_spec[]){TERMS(TERM_OPTION){0}},
         .run = set,
         .needs_term = true,
+    },
+    {
+        .spec.name = "fairverbs account remove",
+        .spec.operands = "NAME",
+        .spec.summary =
+            "Removes all that commands have set for an account and its tenants. It is for\n"
+            "root and the daemon's owner. The account's programs keep running.",
+        .spec.example = "fairverbs account remove alice",
+        .spec.options = (const struct option_spec[]){{0}},
+        .run = remove_terms,
     },
     {.run = NULL},
 };

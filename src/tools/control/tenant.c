@@ -24,6 +24,11 @@ static int set(const struct terms_options *options, struct reason *reason)
     return terms_command_ask(REQUEST_SET_TENANT, options, reason);
 }
 
+static int remove_terms(const struct terms_options *options, struct reason *reason)
+{
+    return terms_command_ask(REQUEST_REMOVE_TENANT, options, reason);
+}
+
 // clang-format off
 #define ACCOUNT_OPTION \
     {"account", "NAME", "whose tenant it is, if several have one of that name", set_account}
@@ -40,6 +45,15 @@ static const struct terms_action actions[] = {
         .spec.options = (const struct option_spec[]){TENANT_TERMS(TERM_OPTION) ACCOUNT_OPTION, {0}},
         .run = set,
         .needs_term = true,
+    },
+    {
+        .spec.name = "fairverbs tenant remove",
+        .spec.operands = "NAME",
+        .spec.summary =
+            "Removes all that 'tenant set' has set for a tenant. Its programs keep running.",
+        .spec.example = "fairverbs tenant remove backup",
+        .spec.options = (const struct option_spec[]){ACCOUNT_OPTION, {0}},
+        .run = remove_terms,
     },
     {
         .spec.name = "fairverbs tenant bind",
