@@ -66,7 +66,7 @@ test_a_cap_holds_back_in_every_mode() { # labels: serial
 }
 
 names() {
-    fairverbs top --count 1 --interval 300ms --count 1 "$@" | awk '/^    / { print $1 }' | xargs
+    fairverbs top --interval 300ms --count 1 "$@" | awk '/^    / { print $1 }' | xargs
 }
 
 is_order() {
@@ -118,7 +118,7 @@ open_terminal() {
     start tmux env LC_ALL=C.UTF-8 tmux -u -f /dev/null -S "$WORK/tmux" -D
     eventually test -S tmux
     terminal new-session -d -x 120 -y 12 \
-        "LC_ALL=$1 fairverbs top --count 1 --interval 100ms 2>top.log; echo ended with \$?; exec sleep 60"
+        "LC_ALL=$1 fairverbs top --interval 100ms 2>top.log; echo ended with \$?; exec sleep 60"
 }
 
 shows() {
