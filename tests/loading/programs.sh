@@ -93,6 +93,17 @@ import ctypes
 print(ctypes.CDLL("./lister.so").get() != 0)'
 }
 
+test_the_innermost_installation_replaces_an_outer_one() { # labels: quick
+    start_daemon
+    mkdir other
+    cp -a "$BUILD/lib/fairverbs" other
+    ! is_sanitized || skip "the outer libraries would come before the sanitizer's runtime"
+    expect_output fv0 env "LD_PRELOAD=libm.so.6 $PWD/other/fairverbs/libfairverbs-preload.so" fairverbs run -- \
+        sh -c 'ibv_devices && printenv LD_PRELOAD'
+    expect_equal "mentions of the device" 1 "$(grep -cw fv0 stdout)"
+    expect_equal "the libraries" "libm.so.6:$BUILD/lib/fairverbs/libfairverbs-preload.so" "$(tail -n 1 stdout)"
+}
+
 test_a_wheel_has_a_renamed_copy() { # labels: programs
     start_daemon
     build_lister

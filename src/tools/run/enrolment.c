@@ -94,6 +94,32 @@ static int add_to_list(const char *variable, const char *item, bool goes_first)
     return error;
 }
 
+/*
+ * Takes the library of any other installation out of LD_PRELOAD. With two, a program would see each
+ * software device twice, and pass two gates.
+ */
+static int remove_other_preloads(const char *own)
+{
+    const char *old = getenv("LD_PRELOAD");
+    char *rest, *entries = strdup(old ? old : ""), *kept = calloc(1, old ? strlen(old) + 1 : 1);
+    bool has_other = false;
+
+    for (char *entry = entries && kept ? strtok_r(entries, ": ", &rest) : NULL; entry;
+         entry = strtok_r(NULL, ": ", &rest)) {
+        const char *slash = strrchr(entry, '/');
+
+        if (strcmp(entry, own) != 0 && strcmp(slash ? slash + 1 : entry, LIBRARY_PRELOAD_NAME) == 0)
+            has_other = true;
+        else
+            stpcpy(stpcpy(strchr(kept, '\0'), *kept ? ":" : ""), entry);
+    }
+
+    int error = !entries || !kept || (has_other && setenv("LD_PRELOAD", kept, 1)) ? -ENOMEM : 0;
+    free(entries);
+    free(kept);
+    return error;
+}
+
 /* The loader would skip a missing library in silence, and the program would not be isolated. */
 static int preload(struct reason *reason)
 {
@@ -110,7 +136,8 @@ static int preload(struct reason *reason)
 
     /* The loader splits LD_PRELOAD at spaces, so use the bare name and rely on LD_LIBRARY_PATH. */
     bool has_space = strchr(library, ' ');
-    if (add_to_list("LD_PRELOAD", has_space ? LIBRARY_PRELOAD_NAME : library, false) ||
+    const char *entry = has_space ? LIBRARY_PRELOAD_NAME : library;
+    if (remove_other_preloads(entry) || add_to_list("LD_PRELOAD", entry, false) ||
         (has_space && add_to_list("LD_LIBRARY_PATH", dirname(library), true)))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;
