@@ -78,9 +78,8 @@ static void take_event(struct progress_state *state)
 {
     struct gated_context *context = state->context;
     struct ibv_cq *hidden;
-    void *unused;
 
-    if (PROVIDER(context->provider.verbs, get_cq_event)(context->channel, &hidden, &unused))
+    if (provider_get_hidden_event(context->channel, &hidden))
         return;
 
     struct gated_cq *cq = gated_cq_in(context, hidden);

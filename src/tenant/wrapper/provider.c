@@ -118,6 +118,15 @@ uint32_t provider_pending_completions(const struct provider *provider, struct ib
     return provider->is_soft ? soft_cq_pending_count(cq) : 0;
 }
 
+int provider_get_hidden_event(struct ibv_comp_channel *channel, struct ibv_cq **cq)
+{
+    struct ibv_device *device = channel->context->device;
+    void *unused;
+
+    return soft_owns(device) ? soft_get_engine_cq_event(channel, cq, &unused)
+                             : SYSTEM_OF(device, ibv_get_cq_event)(channel, cq, &unused);
+}
+
 void provider_overrun_cq(struct ibv_qp *qp, struct ibv_cq *cq)
 {
     soft_overrun_cq(qp, cq);

@@ -95,6 +95,12 @@ void provider_link_hidden_cq(const struct provider *provider, struct ibv_cq *hid
 /* The completions that a CQ holds or is about to get, or zero if the provider cannot tell. */
 uint32_t provider_pending_completions(const struct provider *provider, struct ibv_cq *cq);
 
+/*
+ * ibv_get_cq_event() for the progress thread. A thread that moves pages holds process_lock() while
+ * it waits for the progress thread to pause, so this function does not take that lock.
+ */
+int provider_get_hidden_event(struct ibv_comp_channel *channel, struct ibv_cq **cq);
+
 /* Fails the CQ and the QP with their events. Only with `traits.reports_overruns`. */
 void provider_overrun_cq(struct ibv_qp *qp, struct ibv_cq *cq);
 

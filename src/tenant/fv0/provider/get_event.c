@@ -55,7 +55,14 @@ static struct soft_cq *take_flush_event(struct soft_context *context,
 }
 
 /* The outputs are written only on success: libfabric passes the member that holds its CQ. */
-int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context)
+static int give_event(struct soft_cq *found, struct ibv_cq **cq, void **cq_context)
+{
+    *cq = &found->verbs;
+    *cq_context = found->verbs.cq_context;
+    return 0;
+}
+
+int soft_get_engine_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context)
 {
     struct soft_context *context = soft_context_of(verbs->context);
     struct soft_cq *found = NULL;
@@ -64,16 +71,23 @@ int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void *
         struct event_message message;
         int error = events_receive(context, verbs->fd, &message);
 
-        if (!error)
-            found = take_event(context, verbs, message.handle, false);
-        else if (error != -EPIPE)
+        if (error)
             return minus_one_with_errno(error);
-        else if (!(found = take_flush_event(context, verbs)))
-            return minus_one_with_errno(-EIO);
+        found = take_event(context, verbs, message.handle, false);
     }
-    *cq = &found->verbs;
-    *cq_context = found->verbs.cq_context;
-    return 0;
+    return give_event(found, cq, cq_context);
+}
+
+int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context)
+{
+    struct soft_context *context = soft_context_of(verbs->context);
+    int failure = soft_get_engine_cq_event(verbs, cq, cq_context);
+
+    if (!failure || errno != EPIPE)
+        return failure;
+
+    struct soft_cq *found = take_flush_event(context, verbs);
+    return found ? give_event(found, cq, cq_context) : minus_one_with_errno(-EIO);
 }
 
 /* Returns false if the event's object has been destroyed. */

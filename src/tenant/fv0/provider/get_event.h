@@ -12,3 +12,9 @@
 
 int soft_get_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context);
 int soft_get_async_event(struct ibv_context *verbs, struct ibv_async_event *event);
+
+/*
+ * Like soft_get_cq_event(), but never takes process_lock(). Once the daemon has gone, it therefore
+ * fails with EPIPE, and gives no event for flushed work.
+ */
+int soft_get_engine_cq_event(struct ibv_comp_channel *verbs, struct ibv_cq **cq, void **cq_context);
