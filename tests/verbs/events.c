@@ -118,20 +118,39 @@ static void send_completion_raises_an_event(void)
  * Verbs does not promise this event, but Mellanox adapters raise it, and programs that poll and
  * then arm without polling again rely on that.
  */
-static void mellanox_raises_an_event_for_an_unpolled_completion(void)
+static void expect_event_for_each_unpolled_completion(struct pair pair)
 {
-    struct pair pair = pair_open(channel_options());
     struct ibv_device_attr device;
 
     assert_int_equal(ibv_query_device(pair.a.context, &device), 0);
     skip_if(device.vendor_id != 0x02c9, "the device is of another vendor");
-    prepare_for(&pair.b, 1, IBV_WR_SEND, span_all(pair.b.buffer));
-    post(&pair.a, 1, IBV_WR_SEND, span_of(pair.a.buffer, 0, SIZE), NO_SPAN);
-    expect_success(&pair.b, 1);
-    clock_sleep(QUIET_NS);
-    arm(pair.a.cq, ANY_COMPLETION);
-    expect_event(&pair.a);
-    expect_success(&pair.a, 1);
+    for (int i = 0; i < 2; i++) {
+        prepare_for(&pair.b, i, IBV_WR_SEND, span_all(pair.b.buffer));
+        post(&pair.a, i, IBV_WR_SEND, span_of(pair.a.buffer, 0, SIZE), NO_SPAN);
+        expect_success(&pair.b, i);
+        clock_sleep(QUIET_NS);
+        arm(pair.a.cq, ANY_COMPLETION);
+        expect_event(&pair.a);
+        expect_success(&pair.a, i);
+    }
+}
+
+static void mellanox_raises_an_event_for_an_unpolled_completion(void)
+{
+    expect_event_for_each_unpolled_completion(pair_open(channel_options()));
+}
+
+static void mellanox_raises_that_event_on_a_channel_of_two_cqs(void)
+{
+    struct pair pair = pair_open_unconnected(channel_options());
+
+    pair.a.cq = cq_new(&pair.a, NULL);
+
+    struct ibv_qp_init_attr attributes = qp_init_attributes(&pair.a);
+    attributes.recv_cq = cq_new(&pair.a, NULL);
+    endpoint_create_qp(&pair.a, attributes);
+    pair_connect(&pair);
+    expect_event_for_each_unpolled_completion(pair);
 }
 
 static void arming_gives_one_event_however_often_it_is_repeated(void)
@@ -415,6 +434,7 @@ int main(int argc, char **argv)
         TEST(no_event_without_a_completion),
         TEST(send_completion_raises_an_event),
         TEST(mellanox_raises_an_event_for_an_unpolled_completion),
+        TEST(mellanox_raises_that_event_on_a_channel_of_two_cqs),
         TEST(arming_gives_one_event_however_often_it_is_repeated),
         TEST(solicited_only_waits_for_a_solicited_message),
         TEST(solicited_only_ignores_the_senders_own_completion),

@@ -54,6 +54,7 @@ struct ibv_wc *gate_cq_push(struct gate_qp *qp, uint32_t request,
     bool is_error = completion->wc.status != IBV_WC_SUCCESS;
 
     *entry = (struct gate_entry){.completion = *completion, .qp = qp, .request = request};
+    cq->has_unreported = true;
     if (unlikely(is_error) && qp->port)
         report_of(qp->port)->error_completions++;
     if (cq->arming == GATE_ARMED || (cq->arming == GATE_ARMED_FOR_ERRORS && is_error)) {

@@ -139,7 +139,8 @@ struct gate_cq {
      * Events that are on their way. No completion can be polled before its event has been raised.
      */
     uint32_t pending_events;
-    bool has_failed; /* Polling the hidden CQ has failed. */
+    bool has_failed;     /* Polling the hidden CQ has failed. */
+    bool has_unreported; /* Each new entry sets this flag, and only the gate's owner clears it. */
     /*
      * A completion that finds the ring full is lost, and so are all later completions. Without this
      * flag the completion waits in the hidden CQ.

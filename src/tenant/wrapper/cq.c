@@ -133,12 +133,12 @@ static int create_hidden_objects(struct gated_cq *cq, const struct ibv_cq *recei
     struct gated_context *context = cq->context;
     const struct ibv_comp_channel *channel = cq->verbs->channel;
     bool can_be_overtaken = receive_cq && receive_cq != cq->verbs && receive_cq->channel == channel;
+    bool can_notify = channel && context->provider.traits.flush_raises_event;
 
     gated_cq_lock(cq);
-    cq->shares_channel =
-        channel && (can_be_overtaken || !context->provider.traits.flush_raises_event);
+    cq->shares_channel = channel && (can_be_overtaken || !can_notify);
     gated_cq_unlock(cq);
-    if (channel && !cq->shares_channel) {
+    if (can_notify && (!cq->shares_channel || context->provider.arming_fires_if_not_empty)) {
         cq->notify_qp = hidden_qp_create_notifier(context, cq->verbs);
         if (!cq->notify_qp)
             return -errno;

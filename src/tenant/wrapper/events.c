@@ -49,6 +49,15 @@ static bool can_drop_event(struct gated_cq *cq)
            poll(&channel, 1, NEXT_EVENT_MS) == 1;
 }
 
+/* The program is about to get an event, which stands for every send completion so far. */
+static void note_reported(struct gated_cq *cq)
+{
+    gated_take_sends(cq, 0, NULL);
+    gated_cq_lock(cq);
+    cq->gate.has_unreported = false;
+    gated_cq_unlock(cq);
+}
+
 int gated_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, void **cq_context)
 {
     struct gated_context *context = gated_context_of(channel->context);
@@ -68,6 +77,8 @@ int gated_get_cq_event(struct ibv_comp_channel *channel, struct ibv_cq **verbs, 
         /* The CQ cannot be destroyed until the hidden CQ's event is acknowledged. */
         struct ibv_cq *hidden = raised;
         is_dropped = can_drop_event(cq);
+        if (!is_dropped && cq->notify_qp_number)
+            note_reported(cq);
         if (!is_dropped)
             discount_acknowledgement(cq->verbs, &cq->verbs->comp_events_completed);
         raised = cq->verbs;

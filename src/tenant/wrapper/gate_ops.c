@@ -76,13 +76,8 @@ static int poll_device(struct ibv_cq *hidden, int max_count, struct gate_complet
     return count;
 }
 
-/*
- * Flushes a request into the program's CQ. The provider's own arming then decides whether an event
- * is raised, so the one-shot rule holds exactly.
- */
-static bool raise_event(struct gate_cq *gate)
+bool gated_flush_notification(struct gated_cq *cq)
 {
-    struct gated_cq *cq = container_of(gate, struct gated_cq, gate);
     struct ibv_send_wr wr = {.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_SIGNALED}, *bad;
     struct ibv_recv_wr *bad_receive;
 
@@ -94,6 +89,14 @@ static bool raise_event(struct gate_cq *gate)
            (post_to_device(cq->notify_qp, &wr, &bad) == 0 ||
             (cq->context->provider.traits.needs_rts_to_flush &&
              ibv_post_recv(cq->notify_qp, &(struct ibv_recv_wr){0}, &bad_receive) == 0));
+}
+
+/* A hidden CQ on the program's channel raises the event itself. */
+static bool raise_event(struct gate_cq *gate)
+{
+    struct gated_cq *cq = container_of(gate, struct gated_cq, gate);
+
+    return !cq->shares_channel && gated_flush_notification(cq);
 }
 
 /* The provider is told by the progress thread, because that takes a control verb. */

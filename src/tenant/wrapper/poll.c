@@ -1,5 +1,7 @@
 #include "tenant/wrapper/poll.h"
 
+#include "tenant/wrapper/gate_ops.h"
+
 bool gated_cq_consume_notification(struct gated_cq *cq, enum ibv_wc_status status,
                                    uint32_t qp_number)
 {
@@ -135,6 +137,16 @@ void gated_cq_arm_hidden(struct gated_cq *cq)
         cq->hidden_is_armed = arm(cq->gate.device, 0) == 0;
 }
 
+/*
+ * A Mellanox adapter raises an event for a completion that is unpolled and that followed the last
+ * event. The adapter cannot do so once the gate has taken that completion out of the hidden CQ.
+ */
+static void report_unpolled_on_shared_channel(struct gated_cq *cq)
+{
+    if (cq->gate.has_unreported && cq->gate.head != cq->gate.tail)
+        cq->gate.has_unreported = !gated_flush_notification(cq);
+}
+
 int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
 {
     struct gated_context *context = gated_context_of(verbs->context);
@@ -156,6 +168,8 @@ int gated_req_notify_cq(struct ibv_cq *verbs, int solicited_only)
     if (!error && (cq->gate.arming != GATE_ARMED || (cq->shares_channel && has_sends)))
         cq->gate.arming = solicited_only ? GATE_ARMED_FOR_ERRORS : GATE_ARMED;
     if (!error && has_sends) {
+        if (cq->shares_channel && !solicited_only)
+            report_unpolled_on_shared_channel(cq);
         gated_cq_arm_hidden(cq);
         gate_reap(&gate->gate, &cq->gate, now_ns);
         if (context->provider.arming_fires_if_not_empty)
