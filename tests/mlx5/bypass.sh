@@ -65,5 +65,11 @@ test_ucx_runs_on_either_transport_if_the_gate_is_not_required() { # labels: prog
     expect_shaped pair-server # The receiver READs the message.
 }
 
+# UCX opens rdma_cm to see whether the kernel has one. The rig's kernel has none.
+test_probe_for_a_missing_rdma_cm_gets_only_the_kernels_error() {
+    start_gated_card
+    expect_refusal 1 '^cat: .*No such file' "${STOCK[@]}" fairverbs run -- env LC_ALL=C cat /dev/infiniband/rdma_cm
+}
+
 enter_rig "$@"
 run_test "$@"

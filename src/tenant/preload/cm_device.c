@@ -135,6 +135,13 @@ static int become_channel(int socket, struct reason *reason)
                       *reply.reason.text ? reply.reason.text : strerror(-error));
 }
 
+/* A program that uses real devices and probes for the kernel's rdma_cm has not asked for ours. */
+static bool is_probe_for_kernel(int error)
+{
+    return (error == -ENODEV || error == -ECONNREFUSED) && !chosen_device() && !client_endpoint() &&
+           real_devices_can_be_opened();
+}
+
 int cm_device_open(int flags)
 {
     struct reason reason;
@@ -142,9 +149,11 @@ int cm_device_open(int flags)
     int error = socket < 0 ? socket : become_channel(socket, &reason);
 
     if (error) {
-        log_line("%s", reason.text);
         if (socket >= 0)
             close(socket);
+        if (is_probe_for_kernel(error))
+            return -ENOENT;
+        log_line("%s", reason.text);
         return error == -ECONNREFUSED ? -ENODEV : error;
     }
     /* It is always close-on-exec, because the next program would not recognize it as a channel. */
