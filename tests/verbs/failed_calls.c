@@ -63,6 +63,8 @@ static void object_with_a_wrong_handle_is_not_used(void)
     EXPECT_NO_ENTRY(a->pd, error_of(ibv_create_srq(a->pd, &srq_init)));
     EXPECT_NO_ENTRY(a->pd, error_of(ibv_create_qp(a->pd, &qp_init)));
     EXPECT_NO_ENTRY(a->cq, error_of(ibv_create_qp(a->pd, &qp_init)));
+    qp_init.send_cq = cq_new(a, NULL);
+    EXPECT_NO_ENTRY(qp_init.send_cq, error_of(ibv_create_qp(a->pd, &qp_init)));
     EXPECT_NO_ENTRY(a->qp, qp_modify(a->qp, IBV_QPS_ERR, (struct ibv_qp_attr){0}, IBV_QP_STATE));
     expect_working(&pair);
 }

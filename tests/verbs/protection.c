@@ -266,8 +266,12 @@ static void write_with_immediate_and_a_bad_key_fails_its_receive(void)
     expect_status(
         attempt(&pair, IBV_WR_RDMA_WRITE_WITH_IMM, good(&pair.a), key_one_bit_off(&pair.b)),
         IBV_WC_REM_ACCESS_ERR);
-    if (!skip_check_on_soft_roce("checks a WRITE's key before it takes the receive"))
-        expect_completion(&pair.b, 1, IBV_WC_LOC_ACCESS_ERR);
+
+    struct ibv_wc receive = next_completion(pair.b.cq);
+    assert_int_equal(receive.wr_id, 1);
+    if (receive.status != IBV_WC_REM_ACCESS_ERR ||
+        !skip_check_on_soft_roce("gives the receive the requester's status"))
+        expect_status(receive, IBV_WC_LOC_ACCESS_ERR);
     assert_int_equal(qp_state(pair.b.qp), IBV_QPS_ERR);
 }
 

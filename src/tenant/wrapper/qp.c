@@ -124,9 +124,11 @@ static int create(struct gated_qp *qp, struct ibv_qp_init_attr_ex *init, struct 
     return error;
 }
 
+/* A CQ whose public handle has been overwritten is left for the provider to refuse. */
 static bool can_be_gated(struct gated_context *context, const struct ibv_qp_init_attr_ex *init)
 {
     return init->send_cq && init->send_cq->context == context->provider.verbs &&
+           init->send_cq->handle == provider_cq_handle(&context->provider, init->send_cq) &&
            gated_cq_in(context, init->send_cq) &&
            !gated_cq_in(context, init->send_cq)->is_read_directly &&
            transport_opcodes(init->qp_type) && init->cap.max_send_wr &&
