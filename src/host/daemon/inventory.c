@@ -210,7 +210,9 @@ static enum inventory_cm_state state_of(const struct cm_id *id)
     return id->end.state <= CM_ESTABLISHED ? INVENTORY_CM_CONNECT : INVENTORY_CM_DISCONNECT;
 }
 
-/* As in the kernel, a wildcard address is on every device while it listens, and otherwise on none.
+/*
+ * As in the kernel, an id with a wildcard address is on every device while the id listens, and
+ * otherwise on no device.
  */
 static bool is_on_device(const struct cm_id *id, const struct device_description *device)
 {

@@ -125,7 +125,9 @@ int caller_switch_account(struct caller *caller, struct registry *registry, cons
 
     if (!memchr(name, 0, LIMIT_NAME_SIZE) || account_name_parse(name, checked, reason))
         return -EINVAL;
-    /* A refusal would leave the process ungated on a real port, so its environment could free it.
+    /*
+     * A bound caller is not refused, because a refused process runs ungated on a real port. A job
+     * could then escape its terms by naming another account.
      */
     if (caller->binding_id)
         memcpy(checked, caller->account->name, sizeof(checked));

@@ -66,8 +66,7 @@ void *loaded_find(void *handle, const char *name)
     void *found = dlsym(handle, name);
 
     dlerror();
-    /* Before glibc 2.36, RTLD_NEXT gives the oldest version, which for most verbs has another ABI.
-     */
+    /* Before glibc 2.36, RTLD_NEXT gives a verb's oldest version, which may have another ABI. */
     return found && handle == RTLD_NEXT ? find_from(loaded_path_of(found), name) : found;
 }
 

@@ -38,7 +38,9 @@ int system_copy_of(const void *get_device_list)
     return -ENOSYS;
 }
 
-/* After a tail call or a call through a pointer, `caller` is in an object that has no libibverbs.
+/*
+ * After a tail call or a call through a pointer, `caller` may be in an object that is linked with
+ * no libibverbs. Any loaded copy then serves.
  */
 int system_copy_of_caller(const void *caller)
 {

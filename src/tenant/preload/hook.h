@@ -1,5 +1,14 @@
-/* Macros that define a function which overrides libc's. */
+/* What a function needs in order to override libc's. */
 #pragma once
+
+#include <errno.h>
+
+/* Turns a negative errno into a failure of libc's kind. */
+static inline int fail(int error)
+{
+    errno = -error;
+    return -1;
+}
 
 /*
  * A hook's C name is hook_NAME, and only its symbol is NAME. libc's headers may define NAME inline,

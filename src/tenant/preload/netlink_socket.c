@@ -7,6 +7,7 @@
 #include "base/list.h"
 #include "sysfs/devices.h"
 #include "sysfs/sysfs.h"
+#include "tenant/preload/hook.h"
 #include "tenant/preload/marked_fds.h"
 #include "tenant/preload/next.h"
 #include "tenant/preload/nldev.h"
@@ -47,12 +48,6 @@ static void drop_lock(void)
 static void prepare_for_forks(void)
 {
     pthread_atfork(take_lock, drop_lock, drop_lock);
-}
-
-static int fail(int error)
-{
-    errno = -error;
-    return -1;
 }
 
 static bool has_software_devices(void)

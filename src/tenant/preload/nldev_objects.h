@@ -16,7 +16,6 @@ struct nldev_query {
 /* Starts a message with the device's index and name. */
 void nldev_start_message(const struct nldev_query *query);
 
-/* Each returns 0 or a negative errno. The second gives -EOPNOTSUPP unless `command` is a listing.
- */
+/* Each returns 0 or a negative errno, which is -EOPNOTSUPP if `command` is not a listing. */
 int nldev_count_objects(const struct nldev_query *query);
 int nldev_list_objects(const struct nldev_query *query, uint32_t command);

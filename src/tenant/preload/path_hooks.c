@@ -34,12 +34,6 @@ static_assert(sizeof(off_t) == 8 && sizeof(long) == 8, "each NAME64 function mus
     }
 // NOLINTEND(bugprone-macro-parentheses)
 
-static int fail(int error)
-{
-    errno = -error;
-    return -1;
-}
-
 /* Whether the path was redirected into the daemon's tree, which is read-only even for its owner. */
 static bool is_in_tree(const char *path, const char *actual)
 {

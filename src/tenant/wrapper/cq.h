@@ -14,7 +14,8 @@
  *
  * The first way is slower than the device, so the event of a reply can overtake the event of its
  * request. A program can tell only if its receives complete on another CQ of the same channel, and
- * ib_send_lat then fails. So if the CQ's first QP is of that kind, the CQ takes the second way.
+ * ib_send_lat then fails. So if the CQ's first QP is of that kind, the CQ takes the second way. On
+ * mlx5 such a CQ still takes the first way for a completion that is unpolled when the CQ is armed.
  *
  * On a provider that reads `qp->send_cq`, the program finds the hidden CQ there. Every verb takes
  * that CQ as an alias of the program's.
@@ -33,8 +34,8 @@
 
 /* See placement.h. */
 struct cq_placement {
-    pthread_t
-        poster; /* This thread does not own the CQ's gate, and made the last `streak` posts. */
+    /* This thread does not own the CQ's gate, and made the last `streak` posts. */
+    pthread_t poster;
     uint64_t streak;
     uint32_t moves;
     _Atomic pthread_t wanted_by; /* The CQ should move to this thread's gate. */

@@ -1,6 +1,6 @@
 /*
  * The ibv_wr_* functions of a gated QP. The provider's own would write to the send queue and bypass
- * the gate. See common/wr_builder.h for locking. The context's `lock` nests inside the builder's.
+ * the gate. See common/wr_builder.h for locking. The gate's `lock` nests inside the builder's.
  */
 #pragma once
 

@@ -83,7 +83,9 @@ int site_set(struct site *site, const char *argument, struct reason *reason)
                       "write KEY=VALUE; the keys are account, max-weight, max-rate, classes, dir");
 }
 
-/* In a user's own account a weight costs nobody else. In a Slurm account it costs the colleagues.
+/*
+ * In a user's own account, a job's weight takes bandwidth only from that user's other jobs. In a
+ * Slurm account it takes bandwidth from other users, so the site must allow weights there.
  */
 static uint64_t max_weight(const struct site *site)
 {

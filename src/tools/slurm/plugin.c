@@ -217,7 +217,9 @@ static char *after_prefix(char *text, const char *prefix)
     return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
 }
 
-/* Takes a line as a TaskProlog's. Any other line is a message, which one task shows for the step.
+/*
+ * Applies an "export" or "unset" line, as Slurm does for a TaskProlog. Any other line is a message,
+ * which only the step's first task prints.
  */
 static void apply_line(spank_t spank, char *text)
 {

@@ -124,8 +124,7 @@ static enum verdict refuse_with_receive(struct qp *qp, enum ibv_wc_status status
     return verdict;
 }
 
-/* Refuses the key of a request that has taken a receive. UC keeps that receive for the next
- * request. */
+/* Refuses the key of a request that has taken a receive. UC keeps the receive for later use. */
 static enum verdict refuse_key(struct qp *qp, enum ibv_wc_status status)
 {
     return qp_is_reliable(qp) ? refuse_with_receive(qp, status, VERDICT_REMOTE_ACCESS)

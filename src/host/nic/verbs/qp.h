@@ -130,6 +130,8 @@ void qp_set_marking(struct qp *qp, uint8_t traffic_class, uint8_t service_level)
 void qp_fail(struct qp *qp);
 void qp_raise_event(struct qp *qp, enum ibv_event_type type);
 
-/* Adds a completion of this QP, whose `qp_handle` the caller has set. If the CQ overruns, the QP
- * fails. */
+/*
+ * Adds a completion of this QP. The caller has set the completion's `qp_handle`. If the CQ
+ * overruns, the QP fails.
+ */
 void qp_complete(struct qp *qp, struct cq *cq, struct cqe *completion, bool solicited);

@@ -7,7 +7,7 @@
  *
  * Several contexts may each hold a handle of a receive QP, and the QP lives until the last handle
  * has gone. The oldest holder is the QP's `context`, whose tenant pays for the QP's turns.
- * control/xrc_verbs.c moves the QP to the next holder when the oldest leaves.
+ * control/xrc_qp_verbs.c moves the QP to the next holder when the oldest leaves.
  *
  * Session threads use these structs under the directory's `xrc_lock`, and change a receive QP only
  * inside an engine_call(). The engine's thread only compares pointers to domains.

@@ -148,8 +148,7 @@ static enum verdict execute_once(struct qp *qp, const struct packet *packet)
     return atomic_apply(&state->atomic, qp, &atomic);
 }
 
-/* Answers an atomic, an ATOMIC WRITE or a FLUSH. A duplicate is answered, but not executed again.
- */
+/* Answers an atomic, an ATOMIC WRITE or a FLUSH. A duplicate is not executed again. */
 static enum verdict respond_once(struct qp *qp, const struct packet *packet)
 {
     struct wire_responder *state = &qp->wire->responder;

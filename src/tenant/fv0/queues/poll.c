@@ -42,7 +42,9 @@ static inline void translate(struct soft_context *context, struct failed_write *
         completion->status = status_after_failed_write(failure, entry);
 }
 
-/* Returns false if the entry is of no XRC SRQ, because its QP or SRQ has been reset or destroyed.
+/*
+ * For an entry whose handle names no QP. Returns false if the handle names no XRC SRQ either, which
+ * means that the entry's QP or SRQ has been reset or destroyed.
  */
 static bool fill_xrc_completion(struct soft_context *context, const struct cqe *entry,
                                 struct ibv_wc *completion)

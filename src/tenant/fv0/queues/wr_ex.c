@@ -12,8 +12,7 @@
 typedef void wr_flush_function(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
                                size_t len, uint8_t type, uint8_t level);
 
-/* Newer headers have `wr_flush` right after `wr_atomic_write`, and struct soft_qp has room for it.
- */
+/* Newer headers have `wr_flush` right after `wr_atomic_write`. struct soft_qp has the room. */
 #define WR_FLUSH_OFFSET (offsetof(struct ibv_qp_ex, wr_atomic_write) + sizeof(wr_flush_function *))
 
 static void wr_atomic_write(struct ibv_qp_ex *verbs, uint32_t rkey, uint64_t remote_addr,
