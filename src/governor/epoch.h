@@ -128,6 +128,8 @@ struct feedback {
 
 /* service.c: sets each `rate` and `use_per_cost` from `served`. */
 void service_measure(struct governor *governor, enum direction direction);
+/* The time constant of each `rate`. */
+uint64_t service_average_ns(const struct governor *governor);
 /* The most bytes that the link can carry per nanosecond, or zero if that is unknown. */
 double service_link_rate(const struct governor *governor);
 

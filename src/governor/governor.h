@@ -110,6 +110,9 @@ struct share {
     double rate;         /* A moving average of `served`, per nanosecond. */
     double use_per_cost; /* Converts those two into bytes of the link. */
     double demand;       /* The most that a rate tenant can use, as `rate`. Zero: unknown. */
+    uint64_t demand_found_ns;
+    /* When the tenant last was not what held the others down, and when the port was last full. */
+    uint64_t doubted_ns, port_full_ns;
 
     /* Sums over the current feedback interval. */
     double interval_served;

@@ -111,22 +111,30 @@ static bool was_always_busy(const struct governor *governor, const struct govern
     return bursts ? gate->requests >= bursts * BUSY_BURST_REQUESTS : gate_is_busy(gate);
 }
 
+/* The gate's outstanding requests, estimated from the mean cost of its recent requests. */
+static double count_outstanding(const struct gate_report *report, double mean_cost)
+{
+    double cost = 0;
+
+    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
+        cost += (double)report->directions[direction].posted_cost -
+                (double)report->directions[direction].completed_cost;
+    return max_double(cost, 0) / mean_cost + report->held_requests;
+}
+
 /*
  * A program that waits for replies on many QPs is never without work, but it still keeps each send
  * queue short. It counts as making a burst for each request, unless it is a real load on the port.
  */
-static bool is_light_and_shallow(const struct governor *governor, const struct governor_gate *gate,
-                                 double size_bytes)
+static bool is_light_and_shallow(const struct governor *governor,
+                                 const struct governor_tenant *tenant, double requests)
 {
-    const struct gate_report *report = &gate->report;
-    double cost = size_bytes + gate->requests * COST_PER_REQUEST, in_flight = 0;
+    double mean_cost = tenant->request_bytes + COST_PER_REQUEST, outstanding = 0;
 
-    for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
-        in_flight += (double)report->directions[direction].posted_cost -
-                     (double)report->directions[direction].completed_cost;
-    return cost && cost < LIGHT_LOAD * meter_rate(governor) * governor->span_ns &&
-           in_flight * gate->requests / cost + report->held_requests <=
-               SHALLOW_REQUESTS * (double)report->busy_qps;
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        outstanding += count_outstanding(&gate->report, mean_cost);
+    return requests * mean_cost < LIGHT_LOAD * meter_rate(governor) * governor->span_ns &&
+           outstanding <= SHALLOW_REQUESTS * (double)tenant->busy_qps;
 }
 
 static void read_tenant(struct governor *governor, struct governor_tenant *tenant)
@@ -145,12 +153,9 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
         gate->posted_requests = growth(governor, report->requests - report->held_requests,
                                        previous->requests - previous->held_requests);
 
-        double own_bytes = growth(governor, report->requested_bytes, previous->requested_bytes);
         requests += gate->requests;
-        size_bytes += own_bytes;
-        bursts += is_light_and_shallow(governor, gate, own_bytes)
-                      ? gate->requests
-                      : growth(governor, report->bursts, previous->bursts);
+        size_bytes += growth(governor, report->requested_bytes, previous->requested_bytes);
+        bursts += growth(governor, report->bursts, previous->bursts);
         tenant->always_busy |= was_always_busy(governor, gate);
         tenant->live |= report->live_qps > 0;
         tenant->busy_qps += min_u64(report->busy_qps, MAX_QPS);
@@ -158,6 +163,8 @@ static void read_tenant(struct governor *governor, struct governor_tenant *tenan
     }
     if (requests)
         tenant->request_bytes = size_bytes / requests;
+    if (is_light_and_shallow(governor, tenant, requests))
+        bursts = requests;
     classifier_observe(&tenant->classifier, requests, size_bytes, bursts, governor->now_ns);
     tenant->class =
         tenant->live ? classifier_class(&tenant->classifier, governor->now_ns) : CLASS_IDLE;

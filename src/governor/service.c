@@ -15,6 +15,11 @@
 /* What a small RDMA WRITE occupies on an Ethernet link, apart from its payload. */
 #define HEADER_BYTES 96
 
+uint64_t service_average_ns(const struct governor *governor)
+{
+    return max_u64(AVERAGE_NS, AVERAGE_RTTS * governor->rtt_ns);
+}
+
 double service_link_rate(const struct governor *governor)
 {
     const struct governor_settings *settings = &governor->settings;
@@ -26,7 +31,7 @@ double service_link_rate(const struct governor *governor)
 
 void service_measure(struct governor *governor, enum direction direction)
 {
-    double average_ns = max_u64(AVERAGE_NS, AVERAGE_RTTS * governor->rtt_ns);
+    double average_ns = service_average_ns(governor);
     double spare = service_link_rate(governor), requests = 0, request_cost = COST_PER_REQUEST;
 
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {

@@ -253,6 +253,7 @@ TEST(a_rate_tenant_that_cannot_use_its_share_leaves_the_rest_to_others)
 
     double alone = simulation_share(&port, small);
     add(bulk);
+    simulation_run(&port, 3 * SETTLING_NS);
     settle_and_measure(60 * MILLISECOND);
     print_message("    it keeps %.3f of its rate\n", simulation_share(&port, small) / alone);
     assert_true(simulation_share(&port, small) > 0.85 * alone);
@@ -265,6 +266,7 @@ TEST(a_tenant_that_waits_for_replies_on_many_qps_is_a_latency_tenant)
     start((struct link){.rate_bps = fast.rate_bps, .base_rtt_ns = 10000});
     struct program *probe = add((struct load){.size_bytes = 16, .qps = 16, .depth = 1});
     add(bulk);
+    simulation_run(&port, 4 * SETTLING_NS);
     settle_and_measure(40 * MILLISECOND);
     assert_int_equal(probe->tenant.class, CLASS_LATENCY);
     expect_latency(probe, 1.7, 3);
