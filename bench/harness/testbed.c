@@ -92,6 +92,8 @@ static int start_daemon(struct testbed *testbed, const char *program,
         command_add(&command, "--device " TESTBED_OTHER_DEVICE);
     if (setup->link_rate_bps)
         command_add(&command, "--link-rate %" PRIu64 "bit", setup->link_rate_bps);
+    if (setup->latency_target_ns)
+        command_add(&command, "--latency-target %" PRIu64 "ns", setup->latency_target_ns);
     if (model->link_messages_per_s)
         command_add(&command, "--link-message-rate %" PRIu64, model->link_messages_per_s);
     if (model->qp_messages_per_s)

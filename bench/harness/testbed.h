@@ -16,10 +16,11 @@
 
 struct port_setup {
     enum isolation isolation;
-    uint64_t link_rate_bps;  /* Zero: as fast as memory, or as the profile has it. */
-    const char *profile;     /* The value of the daemon's --profile, or NULL. */
-    struct port_model model; /* Members that are not zero override the profile. */
-    bool has_other_device;   /* The daemon has a second device with the same port. */
+    uint64_t link_rate_bps;     /* Zero: as fast as memory, or as the profile has it. */
+    const char *profile;        /* The value of the daemon's --profile, or NULL. */
+    struct port_model model;    /* Members that are not zero override the profile. */
+    uint64_t latency_target_ns; /* Zero: none. */
+    bool has_other_device;      /* The daemon has a second device with the same port. */
 };
 
 struct testbed {

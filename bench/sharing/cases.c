@@ -22,6 +22,11 @@
 
 #define BANDWIDTH_TO_OFF "bandwidth", QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_OFF
 #define RATE_TO_OFF "message rate", QUANTITY_MESSAGE_RATE, QUANTITY_MESSAGE_RATE_OFF
+#define ITS_CPU "its CPU", QUANTITY_CLIENT_CPU, QUANTITY_NONE
+#define RIVAL_MEDIAN "rival median", QUANTITY_RIVAL_MEDIAN, QUANTITY_RIVAL_MEDIAN_ALONE
+#define SLEEPER_MIX                                       \
+    MIX("--request write:1M --signal-bytes 32M --events", \
+        "--request write:16 --depth 1 --think 100us --events")
 #define MIX(...) .detail = (&(const struct tenant_mix){.loads = {__VA_ARGS__}})
 
 /* A pairing lists its applications in the order of this table. */
@@ -87,12 +92,16 @@ static const struct bench_case other_cases[] = {
     {
         "fast-sleeper",
         "a bulk tenant that sleeps on events, beside a latency tenant at 100Gbit",
-        {tenants_run_pair, .port = {FAST_PORT},
-         MIX("--request write:1M --signal-bytes 32M --events",
-             "--request write:16 --depth 1 --think 100us --events")},
+        {tenants_run_pair, .port = {FAST_PORT}, SLEEPER_MIX},
         {{BULK_TO_ALONE, {.at_least = 0.95}},
-         {"its CPU", QUANTITY_CLIENT_CPU, QUANTITY_NONE, {.at_most = 0.1}},
-         {"median", QUANTITY_RIVAL_MEDIAN, QUANTITY_RIVAL_MEDIAN_ALONE, {NO_TARGET}}},
+         {ITS_CPU, {.at_most = 0.1}},
+         {RIVAL_MEDIAN, {NO_TARGET}}},
+    },
+    {
+        "fast-sleeper-50us",
+        "fast-sleeper with a latency target of 50 us",
+        {tenants_run_pair, .port = {FAST_PORT, .latency_target_ns = 50 * MICROSECOND}, SLEEPER_MIX},
+        {{BULK_TO_ALONE, {NO_TARGET}}, {ITS_CPU, {NO_TARGET}}, {RIVAL_MEDIAN, {NO_TARGET}}},
     },
     {
         "fast-alone-rate",
@@ -148,8 +157,7 @@ static void fill_rows(struct row_spec *rows, const struct application *const pai
             },
         [ROLE_NEIGHBOUR] =
             {
-                [CLASS_LATENCY] =
-                    {{"rival median", QUANTITY_RIVAL_MEDIAN, QUANTITY_RIVAL_MEDIAN_ALONE, {0}}},
+                [CLASS_LATENCY] = {{RIVAL_MEDIAN, {0}}},
                 [CLASS_RATE] = {{"rival rate",
                                  QUANTITY_RIVAL_MESSAGE_RATE,
                                  QUANTITY_RIVAL_MESSAGE_RATE_ALONE,
