@@ -1,11 +1,13 @@
 /*
- * container-seccomp COMMAND...
+ * container-seccomp [--old] COMMAND...
  * Runs a command under a seccomp filter that refuses userfaultfd and io_uring, as Docker's default
  * profile does. A container has no /dev/userfaultfd either, so that device's ioctl is refused too.
+ * With --old, the filter also refuses the process_vm calls, as containerd 1.6.20 does.
  */
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
@@ -16,6 +18,7 @@
 #include "base/util.h"
 
 #define NEW_USERFAULTFD _IO(0xAA, 0)
+#define NO_CALL UINT32_MAX
 
 #define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
 #define ALLOW BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)
@@ -25,8 +28,12 @@
 
 int main(int argc, char **argv)
 {
+    bool is_old = argc > 1 && strcmp(argv[1], "--old") == 0;
+    char **command = argv + 1 + is_old;
     struct sock_filter rules[] = {
         LOAD(nr),
+        REFUSE_IF(is_old ? SYS_process_vm_readv : NO_CALL),
+        REFUSE_IF(is_old ? SYS_process_vm_writev : NO_CALL),
         REFUSE_IF(SYS_userfaultfd),
         REFUSE_IF(SYS_io_uring_setup),
         REFUSE_IF(SYS_io_uring_enter),
@@ -39,13 +46,13 @@ int main(int argc, char **argv)
     };
     struct sock_fprog filter = {ARRAY_SIZE(rules), rules};
 
-    if (argc < 2) {
-        fputs("usage: container-seccomp COMMAND...\n", stderr);
+    if (!*command) {
+        fputs("usage: container-seccomp [--old] COMMAND...\n", stderr);
         return 2;
     }
     if (!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
         !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter))
-        execvp(argv[1], argv + 1);
-    perror(argv[1]);
+        execvp(*command, command);
+    perror(*command);
     return 1;
 }

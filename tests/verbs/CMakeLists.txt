@@ -25,6 +25,8 @@ set(LARGE_VERBS_TOPICS ${LARGE_VERBS_TOPICS} PARENT_SCOPE)
 set(prefix_plain "")
 # A container's seccomp filter refuses userfaultfd.
 set(prefix_confined $<TARGET_FILE:container-seccomp>)
+# An older filter refuses the process_vm calls too.
+set(prefix_old_seccomp ${prefix_confined} --old)
 # With a thread as well, private memory of any size gets kernel copies.
 set(prefix_threaded ${prefix_confined} env TEST_WITH_THREAD=1)
 # For a tenant that is not an operator, shared and unaligned memory is staged.
@@ -69,7 +71,7 @@ add_verbs_topic(transfers       plain:quick window:unsanitized preempt:unsanitiz
 add_verbs_topic(ordering        plain:quick window preempt non_operator threaded modelled)
 add_verbs_topic(concurrency     plain:quick window preempt:long:unsanitized non_operator threaded)
 add_verbs_topic(own_queues      window preempt)
-add_verbs_topic(protection      plain:quick window preempt non_operator)
+add_verbs_topic(protection      plain:quick window preempt non_operator old_seccomp)
 add_verbs_topic(errors          plain:quick window preempt non_operator modelled:long)
 add_verbs_topic(objects         plain:quick window preempt)
 add_verbs_topic(states          plain:quick window:quick preempt modelled)
@@ -90,7 +92,7 @@ add_verbs_topic(completions     plain:quick window preempt)
 add_verbs_topic(pauses          plain:quick window preempt non_operator)
 add_verbs_topic(domains         plain:quick window preempt:unsanitized non_operator)
 add_verbs_topic(on_demand       plain window:unsanitized confined non_operator unmoved:long)
-add_verbs_topic(staging         plain:quick window preempt modelled)
+add_verbs_topic(staging         plain:quick window preempt modelled old_seccomp)
 add_verbs_topic(failed_calls    plain:quick window preempt)
 
 # These topics concern registered memory, which the gate does not touch.
@@ -101,7 +103,7 @@ add_verbs_topic(forking         plain:quick confined non_operator unmoved)
 add_verbs_topic(races           plain confined non_operator unmoved)
 add_verbs_topic(registration    plain:quick confined non_operator unmoved)
 add_verbs_topic(dmabuf          plain:quick)
-add_verbs_topic(posting         plain:quick confined non_operator unmoved)
+add_verbs_topic(posting         plain:quick confined non_operator unmoved old_seccomp)
 
 add_library(verbs-plugin MODULE plugin.c)
 add_dependencies(verbs-stale_keys verbs-plugin)

@@ -6,6 +6,7 @@
 #include <stdalign.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -87,12 +88,42 @@ bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name,
     return is_found || size < 0;
 }
 
+/* The default seccomp profile of containerd 1.6.20, for one, lacks the process_vm calls. */
+static bool was_call_refused(long result)
+{
+    return result < 0 && (errno == EPERM || errno == ENOSYS);
+}
+
+static long gather_through_file(const struct iovec *pieces, uint32_t count, struct iovec to)
+{
+    long fd = syscall(SYS_memfd_create, "fairverbs-copy", (long)MFD_CLOEXEC);
+
+    if (fd < 0)
+        return -1;
+    syscall(SYS_pwritev, fd, pieces, (long)count, 0L, 0L);
+
+    long size = syscall(SYS_pread64, fd, to.iov_base, to.iov_len, 0L);
+    syscall(SYS_close, fd);
+    return size;
+}
+
+size_t proc_gather(const struct iovec *pieces, uint32_t count, struct iovec to)
+{
+    long size = syscall(SYS_process_vm_writev, (long)gettid(), pieces, (long)count, &to, 1L, 0L);
+
+    if (was_call_refused(size))
+        size = gather_through_file(pieces, count, to);
+    return size < 0 ? 0 : size;
+}
+
 bool proc_read_memory(void *to, uint64_t address, uint64_t size)
 {
     int saved_errno = errno;
-    long copied = syscall(SYS_process_vm_readv, (long)gettid(), &(struct iovec){to, size}, 1L,
-                          &(struct iovec){(void *)address, size}, 1L, 0L);
+    struct iovec from = {(void *)address, size}, into = {to, size};
+    long copied = syscall(SYS_process_vm_readv, (long)gettid(), &into, 1L, &from, 1L, 0L);
 
+    if (was_call_refused(copied))
+        copied = gather_through_file(&from, 1, into);
     errno = saved_errno;
     return copied == (long)size;
 }

@@ -7,6 +7,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/uio.h>
 
 struct proc_file {
     int fd;
@@ -37,3 +38,9 @@ bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name,
 
 /* Copies the process's own memory by a system call, which fails where the CPU would fault. */
 bool proc_read_memory(void *to, uint64_t address, uint64_t size);
+
+/*
+ * Copies pieces of this process's memory to one buffer, and returns how many bytes it copied. A bad
+ * address ends the copy, and raises no signal. The function is no cancellation point.
+ */
+size_t proc_gather(const struct iovec *pieces, uint32_t count, struct iovec to);

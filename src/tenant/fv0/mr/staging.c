@@ -7,6 +7,7 @@
 
 #include "base/copy.h"
 #include "tenant/fv0/mr/mr.h"
+#include "tenant/memory/proc.h"
 
 #define BATCH_COPIES 64
 #define BATCH_BYTES BOUNCE_BLOCK_SIZE
@@ -33,19 +34,9 @@ static uint8_t *bounce_of(const struct soft_context *context, const struct bounc
 }
 
 /*
- * gather() and scatter() return how many bytes they copied. They use syscall(), because libc's
- * wrappers may be cancellation points, and the caller holds a spinlock.
- */
-static uint32_t gather(const struct iovec *pieces, uint32_t count, struct iovec to)
-{
-    long size = syscall(SYS_process_vm_writev, (long)gettid(), pieces, (long)count, &to, 1L, 0L);
-
-    return size < 0 ? 0 : size;
-}
-
-/*
- * Reads the bounce buffer through its memfd, which pins no page. gather() cannot write it that way,
- * because the memfd is sealed against write().
+ * Returns how many bytes it copied. It uses syscall(), because libc's wrappers may be cancellation
+ * points, and the caller holds a spinlock. It reads the bounce buffer through its memfd, which pins
+ * no page. A copy the other way cannot do that, because the memfd is sealed against write().
  */
 static uint32_t scatter(const struct soft_context *context, const uint8_t *from,
                         const struct iovec *pieces, uint32_t count)
@@ -83,7 +74,7 @@ static bool copy_out(const struct soft_context *context, const struct bounce_req
 {
     struct iovec from = {(void *)request->address, request->size};
 
-    return gather(&from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
+    return proc_gather(&from, 1, (struct iovec){bounce_of(context, request), request->size}) ==
            request->size;
 }
 
@@ -240,8 +231,8 @@ static uint32_t execute_batch(const struct soft_context *context, struct copy_ba
         offset += request->size;
     }
 
-    uint32_t size = batch->is_outward ? gather(batch->pieces, batch->piece_count,
-                                               (struct iovec){packed, batch->size})
+    uint32_t size = batch->is_outward ? proc_gather(batch->pieces, batch->piece_count,
+                                                    (struct iovec){packed, batch->size})
                                       : scatter(context, packed, batch->pieces, batch->piece_count);
     for (uint32_t offset = 0; done_count < batch->count; done_count++) {
         const struct bounce_request *request = request_at(context, first + done_count);
