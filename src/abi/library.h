@@ -14,7 +14,8 @@
 
 /* Where a container has the folder, and the file that becomes its /etc/ld.so.preload. */
 #define LIBRARY_FOLDER_IN_CONTAINER "/opt/fairverbs/lib"
-#define LIBRARY_CONTAINER_LIST LIBRARY_FOLDER "/ld.so.preload"
+#define LIBRARY_CONTAINER_LIST_NAME "ld.so.preload"
+#define LIBRARY_CONTAINER_LIST LIBRARY_FOLDER "/" LIBRARY_CONTAINER_LIST_NAME
 
 #define LIBRARY_QUOTE(text) #text
 #define LIBRARY_QUOTE_VALUE(macro) LIBRARY_QUOTE(macro)

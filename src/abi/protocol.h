@@ -365,6 +365,7 @@ struct status_header {
     uint32_t shows_all;      /* The caller is an operator, and sees every tenant. */
     char version[16];
     uint64_t descriptor_limit;
+    uint64_t capacity_bps; /* For an operator: the most that all minimums may total, if known. */
     uint64_t latency_target_ns; /* Zero if there is none. */
     struct engine_counters engine;
 };

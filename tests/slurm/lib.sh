@@ -4,6 +4,8 @@
 # fairverbs have their usual paths, and nothing outlives the test.
 # shellcheck source=../system/lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../system/lib.sh"
+# shellcheck source=../system/shares-lib.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../system/shares-lib.sh"
 
 # overlay FOLDER [LAYER]: makes the folder writable, and adds the layer's files if the layer exists.
 overlay() {
@@ -73,27 +75,4 @@ has_no_jobs() {
 terms_of() {
     fairverbs tenant list --json |
         jq -r --arg name "$1" '.tenants[] | select(.name == $name) | "\(.account) \(.weight) \(.max_rate_bps) \(.pinned_class)"'
-}
-
-is_sending() {
-    status_shows "[tenant(\"$1\").requests > 0] | any"
-}
-
-# expect_shares BYTES JOB=PERCENT...: each job must get that share of the next bytes, within three points.
-expect_shares() {
-    local each before total percent
-
-    for each in "${@:2}"; do
-        eventually is_sending "${each%=*}"
-    done
-    total=$(status '[tenants[].request_bytes] | add')
-    before=$(<status.json)
-    eventually status_shows "[tenants[].request_bytes] | add > $total + $1"
-    for each in "${@:2}"; do
-        percent=$(jq --arg job "${each%=*}" --argjson before "$before" '
-            def sent(filter): [.ports[].tenants[] | select(filter).counters.request_bytes] | add;
-            100 * (sent(.name == $job) - ($before | sent(.name == $job))) / (sent(true) - ($before | sent(true))) | round' status.json)
-        echo "${each%=*} got $percent%"
-        ((percent >= ${each#*=} - 3 && percent <= ${each#*=} + 3)) || fail "${each%=*} got $percent%, not ${each#*=}%"
-    done
 }

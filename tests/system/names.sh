@@ -72,6 +72,7 @@ list_names() {
     source "$ROOT/packaging/completion.bash"
     list_flags fairverbs
     list_flags fairverbsd
+    list_flags fairverbs-kubernetes
     list_library_names
     list_settings
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "host/nic/control/links.h"
+#include "host/policy/minimums.h"
 
 struct stats_snapshot {
     struct registry *registry;
@@ -159,6 +160,7 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
     struct stats_snapshot snapshot = {registry, caller, status};
     struct status_header *header = &status->header;
     struct rlimit files = {0};
+    uint64_t capacity_bps = caller->is_operator ? minimums_capacity_bps(registry) : 0;
 
     memset(status, 0, sizeof(*status));
     getrlimit(RLIMIT_NOFILE, &files);
@@ -174,7 +176,8 @@ int stats_snapshot_take(struct registry *registry, const struct caller *caller,
                                      .real_isolation = ports_real_isolation(registry->ports),
                                      .shows_all = caller->is_operator,
                                      .version = FAIRVERBS_VERSION,
-                                     .descriptor_limit = files.rlim_cur};
+                                     .descriptor_limit = files.rlim_cur,
+                                     .capacity_bps = capacity_bps};
     list_for_each (tenant, &registry->tenants, struct tenant, link) {
         if (is_visible(&snapshot, tenant))
             header->tenant_count += __builtin_popcountll(tenant->used_ports);

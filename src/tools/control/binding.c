@@ -41,16 +41,9 @@ static int open_subfolder(const struct folder *folder, enum folder_use use)
     return fd;
 }
 
-/* Returns the locked subfolder and gives the file's name, or returns a negative errno. */
-static int lock_bindings(const char *tenant, enum folder_use use, char name[BINDING_FILE_NAME_SIZE],
-                         struct reason *reason)
+int binding_lock_folder(enum folder_use use, struct reason *reason)
 {
     struct folder folder;
-
-    if (strchr(tenant, '/'))
-        return reason_set(reason, -EINVAL, "a bound tenant's name can have no '/'");
-    snprintf(name, BINDING_FILE_NAME_SIZE, "%s" BINDING_SUFFIX, tenant);
-
     int error = folder_open(&folder, use, reason);
     if (error)
         return error;
@@ -64,6 +57,27 @@ static int lock_bindings(const char *tenant, enum folder_use use, char name[BIND
                                 folder.path, strerror(-fd));
 }
 
+/* Returns the locked subfolder and gives the file's name, or returns a negative errno. */
+static int lock_bindings(const char *tenant, enum folder_use use, char name[BINDING_FILE_NAME_SIZE],
+                         struct reason *reason)
+{
+    if (strchr(tenant, '/'))
+        return reason_set(reason, -EINVAL, "a bound tenant's name can have no '/'");
+    snprintf(name, BINDING_FILE_NAME_SIZE, "%s" BINDING_SUFFIX, tenant);
+    return binding_lock_folder(use, reason);
+}
+
+uint64_t binding_new_id(void)
+{
+    uint64_t id = 0;
+
+    while (!id) {
+        arc4random_buf(&id, sizeof(id));
+        id &= ID_MASK;
+    }
+    return id;
+}
+
 static void edit(struct binding_file *binding, const struct terms_options *options)
 {
     const struct terms_request *request = &options->request;
@@ -73,10 +87,8 @@ static void edit(struct binding_file *binding, const struct terms_options *optio
         memcpy(binding->account, request->account, sizeof(binding->account));
         binding->id = 0;
     }
-    while (!binding->id) {
-        arc4random_buf(&binding->id, sizeof(binding->id));
-        binding->id &= ID_MASK;
-    }
+    if (!binding->id)
+        binding->id = binding_new_id();
     memcpy(binding->tenant, request->tenant, sizeof(binding->tenant));
     if (*options->cgroup)
         memcpy(binding->cgroup, options->cgroup, sizeof(binding->cgroup));

@@ -161,11 +161,7 @@ int enrolment_export(const struct tenant_spec *spec, const struct terms *account
 
     if (error)
         return error;
-    /*
-     * ASan refuses to run unless it is loaded first. We do not replace malloc(), so skip that
-     * check.
-     */
-    if (add_to_list("ASAN_OPTIONS", "verify_asan_link_order=0", true) || tenant_spec_export(spec) ||
+    if (add_to_list("ASAN_OPTIONS", ENROLMENT_ASAN_OPTION, true) || tenant_spec_export(spec) ||
         (account->values[TERM_REQUIRE_GATE] && export_gate_variables()))
         return reason_set(reason, -ENOMEM, "out of memory");
     return 0;

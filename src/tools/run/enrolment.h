@@ -31,6 +31,8 @@ int enrolment_set_bytes_per_wait(void *spec, const char *text, struct reason *re
 
 /* The variables that hold lists, which enrolment extends and does not replace. */
 #define ENROLMENT_LISTS "LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS"
+/* ASan refuses to run unless it is loaded first. We do not replace malloc(), so skip that check. */
+#define ENROLMENT_ASAN_OPTION "verify_asan_link_order=0"
 
 /*
  * Sets the variables in this process's environment, with those that the terms of `account` ask for.

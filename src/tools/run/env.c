@@ -17,6 +17,7 @@
 #include "tools/common/command.h"
 #include "tools/common/json_output.h"
 #include "tools/run/commands.h"
+#include "tools/run/container_mounts.h"
 #include "tools/run/enrolment.h"
 #include "tools/run/job_start.h"
 
@@ -129,17 +130,27 @@ static bool is_cdi_name(const char *name)
     return true;
 }
 
-static json_t *describe_mount(const char *host_path, const char *container_path)
+/* Returns NULL if a path is not UTF-8. */
+static json_t *describe_mounts(const char *libraries)
 {
-    return json_pack("{s:s, s:s, s:s, s:[s, s, s, s]}", "hostPath", host_path, "containerPath",
-                     container_path, "type", "bind", "options", "bind", "ro", "nosuid", "nodev");
+    struct container_mount mounts[CONTAINER_MOUNT_COUNT];
+    json_t *list = json_array();
+
+    container_mounts_list(libraries, getenv(FOLDER_VARIABLE), mounts);
+    for (size_t i = 0; i < CONTAINER_MOUNT_COUNT; i++) {
+        json_t *mount = json_pack("{s:s, s:s, s:s, s:[s, s, s, s]}", "hostPath",
+                                  mounts[i].host_path, "containerPath", mounts[i].container_path,
+                                  "type", "bind", "options", "bind", "ro", "nosuid", "nodev");
+
+        if (json_array_append_new(list, mount)) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
 }
 
-/*
- * Prints a Container Device Interface file. The file mounts the socket's folder, because a
- * restarted daemon creates a new socket. A variable would replace the image's own value,
- * so the libraries are loaded by /etc/ld.so.preload.
- */
+/* Prints a Container Device Interface file. */
 static int print_cdi(const struct env *env, struct reason *reason)
 {
     const struct tenant_spec *spec = &env->spec;
@@ -155,10 +166,7 @@ static int print_cdi(const struct env *env, struct reason *reason)
         return -ENOENT;
 
     json_t *variables = json_array();
-    json_t *edits = json_pack("{s:o, s:[o, o, o]}", "env", variables, "mounts",
-                              describe_mount(libraries, LIBRARY_FOLDER_IN_CONTAINER),
-                              describe_mount(list, "/etc/ld.so.preload"),
-                              describe_mount(getenv(FOLDER_VARIABLE), FOLDER_OF_SYSTEM));
+    json_t *edits = json_pack("{s:o, s:o}", "env", variables, "mounts", describe_mounts(libraries));
     if (!edits)
         return reason_set(reason, -EINVAL, "a CDI file needs paths that are UTF-8");
     unsetenv("LD_PRELOAD");
