@@ -115,8 +115,7 @@ test_ucx_puts_without_an_error() {
 
     use_newest_conda
     start_daemon
-    # UCX's default fence needs a key that only mlx5's DEVX gives, and fails on every other device.
-    export UCX_TLS=$UCX_VERBS UCX_NET_DEVICES=fv0:1 UCX_FENCE_MODE=ep_based
+    export UCX_TLS=$UCX_VERBS UCX_NET_DEVICES=fv0:1
     for flags in -f -fB; do
         CLIENT_FLAGS=(-t ucp_put_bw -s 1048576 -n 50 -w 5 "$flags")
         run_pair "$CONDA/bin/ucx_perftest"

@@ -1,4 +1,4 @@
-/* Thread domains, parent domains and null regions. */
+/* Thread domains, parent domains and memory that reads as zeros. */
 #include <errno.h>
 
 #include "fixture/datagram.h"
@@ -164,13 +164,17 @@ static void null_region_is_local_and_fixed(void)
     expect_completion(&pair.a, 1, IBV_WC_REM_ACCESS_ERR);
 }
 
-/* UCX's strong fence sends this READ to a device that has given UCX no key for the purpose. */
-static void read_at_address_zero_needs_a_region(void)
+static void read_that_ucx_uses_as_a_fence_gives_zeros(void)
 {
     struct pair pair = pair_open(default_options());
+    struct span to = span_of(pair.a.buffer, 0, 8), fence = {.rkey = 0xff};
 
-    post(&pair.a, 1, IBV_WR_RDMA_READ, span_of(pair.a.buffer, 0, 8), (struct span){.rkey = 0xff});
-    expect_completion(&pair.a, 1, IBV_WC_REM_ACCESS_ERR);
+    post(&pair.a, 1, IBV_WR_RDMA_READ, to, fence);
+    expect_success(&pair.a, 1);
+    expect_bytes(to.bytes, 8, 0);
+    fence.sge.addr = pair.b.buffer.iova;
+    post(&pair.a, 2, IBV_WR_RDMA_READ, to, fence);
+    expect_completion(&pair.a, 2, IBV_WC_REM_ACCESS_ERR);
 }
 
 int main(int argc, char **argv)
@@ -183,7 +187,7 @@ int main(int argc, char **argv)
         TEST(null_region_discards_its_part_of_a_receive),
         TEST(null_region_discards_a_datagram_header),
         TEST(null_region_is_local_and_fixed),
-        TEST(read_at_address_zero_needs_a_region),
+        TEST(read_that_ucx_uses_as_a_fence_gives_zeros),
     };
 
     harness_init(argc, argv);

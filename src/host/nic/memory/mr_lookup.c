@@ -1,8 +1,8 @@
 #include "host/nic/memory/mr_lookup.h"
 
+/* What a null region reads, and where its writes go. Nothing writes the first or reads the second.
+ */
 #define NULL_REGION_SPAN_BYTES (16 * KIB)
-
-/* A null region's reads come from `zeros`, and its writes go to `discarded`. */
 static alignas(CACHE_LINE) uint8_t zeros[NULL_REGION_SPAN_BYTES], discarded[NULL_REGION_SPAN_BYTES];
 
 void mr_lookup_init(struct mr_lookup *lookup, const struct pd *pd, uint32_t qp_number)
@@ -34,6 +34,17 @@ static void cache_translation(struct mr_lookup *lookup, const struct mr *mr, uin
     }
 }
 
+/*
+ * For a strong fence, UCX READs 8 bytes at address zero through a key that only mlx5 gives it. On
+ * any other device its release builds send the READ all the same, with the placeholder 0xff. No
+ * region has so low a key, so answering with zeros reveals nothing.
+ */
+static bool is_fence_of_ucx(const struct ibv_sge *range, uint32_t access)
+{
+    return access == IBV_ACCESS_REMOTE_READ && range->lkey == 0xff && range->addr == 0 &&
+           range->length == sizeof(uint64_t);
+}
+
 __attribute__((noinline)) bool mr_lookup_resolve_uncached(struct mr_lookup *lookup,
                                                           const struct ibv_sge *range,
                                                           uint32_t offset, uint32_t access,
@@ -43,6 +54,10 @@ __attribute__((noinline)) bool mr_lookup_resolve_uncached(struct mr_lookup *look
     const struct mr_translation *translation = &lookup->translation;
     uint64_t iova = range->addr + offset;
 
+    if (unlikely(!mr) && is_fence_of_ucx(range, access)) {
+        span->direct = zeros;
+        return true;
+    }
     if (!mr || (mr->mw_type == IBV_MW_TYPE_2 && mr->qp_number != lookup->qp_number))
         return false;
     if (unlikely(region_is_null(mr->size, mr->access)) && !mr->mw_type) {
