@@ -45,6 +45,14 @@ static double allowance_ns(const struct governor *governor)
                       least_allowance_ns(governor));
 }
 
+static double in_use_ns(const struct governor *governor)
+{
+    double total =
+        max_double(governor->searches[DIRECTION_OUT].total, governor->searches[DIRECTION_IN].total);
+
+    return max_double(total / meter_rate(governor), spare_ns(governor));
+}
+
 /* A sample counts as late unless its whole bucket is within the target. */
 static void follow_samples(struct governor *governor, struct governor_gate *gate, bool is_followed)
 {
@@ -54,11 +62,15 @@ static void follow_samples(struct governor *governor, struct governor_gate *gate
         counts[latencies_bound_ns(bucket + 1) > governor->settings.latency_target_ns] +=
             __atomic_load_n(&gate->latencies->counts[bucket], __ATOMIC_RELAXED);
 
-    double fresh[2] = {counts[0] - gate->sample_counts[0], counts[1] - gate->sample_counts[1]};
-    double scale =
-        is_followed ? min_double(1, MAX_SAMPLES / max_double(fresh[0] + fresh[1], 1)) : 0;
-    governor->delay_limit_ns *= 1 + scale * (fresh[0] * TIMELY_STEP + fresh[1] * LATE_STEP);
+    double timely = counts[0] - gate->sample_counts[0], late = counts[1] - gate->sample_counts[1];
     memcpy(gate->sample_counts, counts, sizeof(counts));
+    if (!is_followed)
+        return;
+    /* A limit above the windows in use would take many late samples to have any effect. */
+    if (late > timely)
+        governor->delay_limit_ns = min_double(governor->delay_limit_ns, in_use_ns(governor));
+    governor->delay_limit_ns *= 1 + (timely * TIMELY_STEP + late * LATE_STEP) *
+                                        min_double(1, MAX_SAMPLES / max_double(timely + late, 1));
 }
 
 void latency_steer(struct governor *governor)
@@ -67,19 +79,13 @@ void latency_steer(struct governor *governor)
         return;
     if (!governor->tenant_counts.sensitive || governor->tenant_counts.active < 2 ||
         !governor->delay_limit_ns)
-        governor->delay_limit_ns = spare_ns(governor);
+        governor->delay_limit_ns = SECOND;
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link) {
         list_for_each (gate, &tenant->gates, struct governor_gate, link)
             follow_samples(governor, gate, tenant->class == CLASS_LATENCY);
     }
-
-    /* A limit above the windows in use would take many late samples to have any effect. */
-    double in_use_ns = max_double(governor->searches[DIRECTION_OUT].total,
-                                  governor->searches[DIRECTION_IN].total) /
-                       meter_rate(governor);
     governor->delay_limit_ns =
-        max_double(min_double(governor->delay_limit_ns, max_double(in_use_ns, spare_ns(governor))),
-                   LEAST_ALLOWANCE * governor->base_rtt_ns);
+        clamp_double(governor->delay_limit_ns, LEAST_ALLOWANCE * governor->base_rtt_ns, SECOND);
 }
 
 double latency_deepest_ns(const struct governor *governor)

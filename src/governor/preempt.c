@@ -28,6 +28,7 @@
 #define BOTH DIRECTION_OUT
 
 #define DEFAULT_CHUNK_BYTES (16 * KIB)
+#define LONGEST_WHOLE_MESSAGE_NS (DEEP_WINDOW_NS / 3.0)
 /* This limits a default chunk to 64 WAITs. */
 #define MIN_TURN_COST 256
 /* A tenant that is due at least this fraction of its turns gives up none. */
@@ -55,10 +56,10 @@
 #define SPLIT_WINDOW_FACTOR 3
 
 /*
- * WAITs take the device's time, and a neighbour may have too little work outstanding to use the
- * turns that they free. So feedback may cut a tenant's turns to a quarter at most.
+ * A device's turn may hold far less than SMALL_TURN_COST, and only feedback can make up for that.
+ * But WAITs take the device's time, so the corrections have a floor.
  */
-static const struct feedback feedback = {.gain = 0.25, .lowest = 0.25};
+static const struct feedback feedback = {.gain = 0.25, .lowest = 1.0 / 32};
 
 static struct share *share_of(struct governor_tenant *tenant)
 {
@@ -68,6 +69,15 @@ static struct share *share_of(struct governor_tenant *tenant)
 static bool contends(const struct governor *governor, struct governor_tenant *tenant)
 {
     return share_contends(governor, share_of(tenant));
+}
+
+static uint64_t count_busy_gates(const struct governor_tenant *tenant)
+{
+    uint64_t count = 0;
+
+    list_for_each (gate, &tenant->gates, struct governor_gate, link)
+        count += gate_is_busy(gate);
+    return count;
 }
 
 static void find_backlog(const struct governor *governor, struct governor_tenant *tenant)
@@ -138,7 +148,8 @@ static bool has_room_for_more(const struct governor *governor)
 static void adjust_extra_qps(const struct governor *governor, struct governor_tenant *tenant,
                              uint64_t limit)
 {
-    uint64_t most = has_latency_tenant(governor) ? MAX_NIC_QPS - 1 : MAX_EXTRA_QPS;
+    uint64_t gates = max_u64(count_busy_gates(tenant), 1);
+    uint64_t most = (has_latency_tenant(governor) ? MAX_NIC_QPS - 1 : MAX_EXTRA_QPS) / gates;
     double correction = share_of(tenant)->correction;
 
     if (tenant->class != CLASS_RATE || governor->settings.nic_qps ||
@@ -174,10 +185,16 @@ static void divide_qps(struct governor *governor)
     }
 }
 
+/*
+ * Among bulk tenants, only very long messages are split. A neighbour's window would run dry during
+ * such a message, and the neighbour could then not use the turns that WAITs give up.
+ */
 static uint64_t chunk_of(const struct governor *governor, const struct governor_tenant *tenant)
 {
-    return has_sensitive_neighbour(governor, tenant)
-               ? fine_chunk(governor, tenant, governor->fine_chunk_bytes)
+    if (has_sensitive_neighbour(governor, tenant))
+        return fine_chunk(governor, tenant, governor->fine_chunk_bytes);
+    return tenant->request_bytes > LONGEST_WHOLE_MESSAGE_NS * meter_rate(governor)
+               ? deep_chunk(governor)
                : 0;
 }
 
@@ -197,7 +214,9 @@ static double full_turn_cost(const struct governor *governor, const struct gover
                              double per_wait_bytes)
 {
     if (!is_split(governor, tenant))
-        return max_double(tenant->request_bytes + COST_PER_REQUEST, SMALL_TURN_COST);
+        return max_double(stricter(tenant->request_bytes, chunk_of(governor, tenant)) +
+                              COST_PER_REQUEST,
+                          SMALL_TURN_COST);
 
     double chunk = chunk_of(governor, tenant), cost = chunk + COST_PER_REQUEST;
     double waits = per_wait_bytes ? chunk / per_wait_bytes : 1;
@@ -264,7 +283,8 @@ static uint64_t turn_cost_of(const struct governor *governor, struct governor_te
 static void write_policies(const struct governor *governor, struct governor_tenant *tenant,
                            double round, double window)
 {
-    uint64_t turn_cost = turn_cost_of(governor, tenant, round), busy_gates = 0;
+    uint64_t turn_cost = turn_cost_of(governor, tenant, round),
+             busy_gates = count_busy_gates(tenant);
     /*
      * A tenant can use a turn that another gives up only if its next piece is already in the
      * device. So the window must be larger than one whole message.
@@ -272,8 +292,6 @@ static void write_policies(const struct governor *governor, struct governor_tena
     double smallest =
         MIN_WINDOW + (chunk_of(governor, tenant) ? 0 : min_double(tenant->request_bytes, 2 * GIB));
 
-    list_for_each (gate, &tenant->gates, struct governor_gate, link)
-        busy_gates += gate_is_busy(gate);
     list_for_each (gate, &tenant->gates, struct governor_gate, link) {
         for (enum direction direction = 0; direction < DIRECTION_COUNT; direction++)
             gate->policy.window[direction] = max_double(window / max_u64(busy_gates, 1), smallest);
@@ -345,7 +363,7 @@ uint64_t preempt_decide(struct governor *governor)
     list_for_each (tenant, &governor->tenants, struct governor_tenant, link)
         write_policies(governor, tenant, rounds[has_configured_waits(governor, tenant)],
                        deep_window(governor) * share_of(tenant)->fraction *
-                           (chunk_of(governor, tenant) ? SPLIT_WINDOW_FACTOR : 1));
+                           (has_sensitive_neighbour(governor, tenant) ? SPLIT_WINDOW_FACTOR : 1));
     if (sliced)
         assign_slices(governor, bulk_tenants, bulk_fractions);
     return MILLISECOND;
