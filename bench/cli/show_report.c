@@ -2,6 +2,7 @@
  * bench-show: prints a stored report as a table, or compares it with the same benchmark's report
  * from another build. bench/run uses this program, and it is not installed.
  */
+#include <fnmatch.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -13,7 +14,7 @@
 #define LEAST_REGRESSION 0.1
 
 struct show_options {
-    const char *path, *other_path;
+    const char *path, *other_path, *also_shown;
     bool shows_only_misses, omits_notes;
 };
 
@@ -31,6 +32,13 @@ static int set_other_path(void *options, const char *text, struct reason *reason
     return 0;
 }
 
+static int set_also(void *options, const char *text, struct reason *reason)
+{
+    (void)reason;
+    ((struct show_options *)options)->also_shown = text;
+    return 0;
+}
+
 OPTION_FLAG(set_misses, struct show_options, shows_only_misses)
 OPTION_FLAG(set_no_notes, struct show_options, omits_notes)
 
@@ -44,6 +52,7 @@ static const struct command_spec command = {
             {"against", "FILE", "take the baselines from this report, and judge regressions",
              set_other_path},
             {"misses", NULL, "print only the rows that missed or failed", set_misses},
+            {"also", "PATTERN", "with --misses, also the cases that match, as in ksh", set_also},
             {"no-notes", NULL, "leave out the notes on the method", set_no_notes},
             {0},
         },
@@ -105,7 +114,10 @@ static int show(const struct show_options *options, struct report *report, struc
     if (options->other_path || options->omits_notes)
         json_array_clear(report->notes);
     for (size_t i = 0; options->shows_only_misses && i < report->row_count; i++)
-        report->rows[i].is_minor = row_judge(&report->rows[i]) < VERDICT_MISSED;
+        report->rows[i].is_minor =
+            row_judge(&report->rows[i]) < VERDICT_MISSED &&
+            (!options->also_shown ||
+             fnmatch(options->also_shown, report->rows[i].case_name, FNM_EXTMATCH));
     return report_print_table(report) || report->is_out_of_memory || !report_is_met(report)
                ? EXIT_FAILURE
                : EXIT_SUCCESS;
