@@ -146,11 +146,15 @@ static uint8_t *allocate_in_thread(void)
     return block;
 }
 
+/* A short-lived thread of the library may have used the arena, and left a block above this one. */
 static uint8_t *trim_arena_and_allocate(uint8_t *block)
 {
     const uintptr_t address = (uintptr_t)block;
+    const size_t size_before = mallinfo2().arena;
 
     free(block);
+    skip_if(mallinfo2().arena + SIZE / 2 > size_before,
+            "the block was not at the top of its arena");
 
     uint8_t *fresh = own(allocate_in_thread(), free_block);
 
