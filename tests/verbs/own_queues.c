@@ -1,8 +1,9 @@
 /* Threads of one context that each have their own QP and CQ. */
-#include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/socket.h>
+#include <unistd.h>
 
 #include "fixture/traffic.h"
 
@@ -18,7 +19,8 @@ struct writer {
     atomic_bool is_ending;
 };
 
-static sem_t has_stopped, may_resume;
+/* The signal handler writes to its end when it has begun, and returns once it can read. */
+static int handler_socket;
 
 static struct pair pair_with_own_cq(struct pair pair)
 {
@@ -45,9 +47,10 @@ static void write_until_the_end(void *argument)
 
 static void stop_here(int signal)
 {
-    (void)signal;
-    sem_post(&has_stopped);
-    sem_wait(&may_resume);
+    char byte = (char)signal;
+
+    if (write(handler_socket, &byte, 1) != 1 || read(handler_socket, &byte, 1) != 1)
+        abort();
 }
 
 static bool keeps_writing(const struct writer *writer)
@@ -70,17 +73,19 @@ static void thread_that_is_stopped_inside_a_verb_blocks_no_other(void)
     struct writer writers[] = {{.pair = pair_with_own_cq(first)},
                                {.pair = pair_with_own_cq(first)}};
     uint64_t start_ns = clock_now_ns();
+    int sockets[2];
+    char byte;
 
-    sem_init(&has_stopped, 0, 0);
-    sem_init(&may_resume, 0, 0);
+    assert_int_equal(socketpair(AF_UNIX, SOCK_SEQPACKET, 0, sockets), 0);
+    handler_socket = sockets[1];
     signal(SIGUSR1, stop_here);
     for (size_t i = 0; i < ARRAY_SIZE(writers); i++)
         writers[i].thread = thread_start(write_until_the_end, &writers[i]);
     for (unsigned in_a_row = 0; in_a_row < STOPS_IN_A_ROW;) {
         pthread_kill(writers[in_a_row % 2].thread, SIGUSR1);
-        sem_wait(&has_stopped);
+        socket_receive(sockets[0], &byte, 1);
         in_a_row = keeps_writing(&writers[(in_a_row + 1) % 2]) ? in_a_row + 1 : 0;
-        sem_post(&may_resume);
+        socket_send(sockets[0], &byte, 1);
         keep_waiting(start_ns, "the threads to stop blocking each other");
     }
     for (size_t i = 0; i < ARRAY_SIZE(writers); i++) {

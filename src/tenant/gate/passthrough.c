@@ -131,7 +131,7 @@ uint64_t passthrough_held_list(struct gate_batch *batch)
 static bool record_new_list(struct gate_qp *qp, const struct ibv_send_wr *list,
                             struct list_summary *summary)
 {
-    return qp->is_ready && !qp->has_failed && !qp->setup.signals_all &&
+    return list && qp->is_ready && !qp->has_failed && !qp->setup.signals_all &&
            record_runs(qp, list, NULL, min_u64(gate_qp_room(qp), device_room(qp)), summary);
 }
 

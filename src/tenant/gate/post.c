@@ -164,7 +164,7 @@ int gate_post(struct gate_qp *qp, struct ibv_send_wr *wr, struct ibv_send_wr **b
     if (stopwatch_is_due(&qp->stopwatch) && wr)
         time_list(qp, wr);
 
-    int error = wr ? take_list(qp, &wr, now_ns) : 0;
+    int error = take_list(qp, &wr, now_ns);
     if (error) {
         *bad_wr = wr;
         if (!counter_before(qp->stopwatch.request, qp->posted))

@@ -34,9 +34,10 @@ static bool is_held(struct gated_context *context, const struct ibv_ah *ah)
 /* Checks the oldest handles. A handle that is still held goes to the end of the list. */
 static void check_waiting(struct gated_context *context, uint32_t count)
 {
-    for (count = min_u64(count, context->waiting_ah_count); count > 0; count--) {
-        struct waiting_ah *waiting = list_first(&context->waiting_ahs, struct waiting_ah, link);
-
+    count = min_u64(count, context->waiting_ah_count);
+    list_for_each (waiting, &context->waiting_ahs, struct waiting_ah, link) {
+        if (count-- == 0)
+            return;
         list_remove(&waiting->link);
         if (is_held(context, waiting->ah)) {
             list_append(&context->waiting_ahs, &waiting->link);
