@@ -36,3 +36,16 @@ bool object_set_has(struct object_set *set, const void *object)
     process_unlock();
     return is_there;
 }
+
+static void keep_object(void *object)
+{
+    (void)object;
+}
+
+void object_set_clear(struct object_set *set)
+{
+    process_lock();
+    tdestroy(set->tree, keep_object);
+    set->tree = NULL;
+    process_unlock();
+}

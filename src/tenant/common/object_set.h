@@ -17,3 +17,6 @@ bool object_set_add(struct object_set *set, const void *object);
 bool object_set_remove(struct object_set *set, const void *object);
 
 bool object_set_has(struct object_set *set, const void *object);
+
+/* Empties the set, and leaves the objects alone. */
+void object_set_clear(struct object_set *set);

@@ -2,10 +2,7 @@
 
 #include "base/log.h"
 #include "params/marking.h"
-#include "tenant/common/object_set.h"
 #include "tenant/wrapper/thread_gate.h"
-
-static struct object_set charged_objects;
 
 static struct gated_context *real_context_of(const struct ibv_context *verbs)
 {
@@ -45,13 +42,24 @@ void accounting_refund(const struct quota_charge *charge)
 
 void accounting_record(const struct quota_charge *charge, const void *object)
 {
-    if (real_context_of(charge->context))
-        object_set_add(&charged_objects, object);
+    struct gated_context *context = real_context_of(charge->context);
+
+    if (context)
+        object_set_add(&context->charged_objects, object);
 }
 
-bool accounting_forget(const void *object)
+bool accounting_forget(const struct quota_charge *charge, const void *object)
 {
-    return object_set_remove(&charged_objects, object);
+    struct gated_context *context = real_context_of(charge->context);
+
+    return context && object_set_remove(&context->charged_objects, object);
+}
+
+static bool is_charged(const struct ibv_mr *mr)
+{
+    struct gated_context *context = real_context_of(mr->context);
+
+    return context && object_set_has(&context->charged_objects, mr);
 }
 
 struct ibv_mr *accounting_alloc_null_mr(struct ibv_pd *pd)
@@ -71,7 +79,7 @@ int accounting_rereg_mr(struct ibv_mr *mr, int flags, struct ibv_pd *pd, void *s
                         int access)
 {
     struct quota_charge charge = {.context = mr->context, .quota = QUOTA_MRS};
-    int64_t growth = flags & IBV_REREG_MR_CHANGE_TRANSLATION && object_set_has(&charged_objects, mr)
+    int64_t growth = flags & IBV_REREG_MR_CHANGE_TRANSLATION && is_charged(mr)
                          ? counted_size(size) - counted_size(mr->length)
                          : 0;
 

@@ -29,7 +29,7 @@ void accounting_refund(const struct quota_charge *charge);
  * vendor's. accounting_forget() returns whether the object had been recorded. Both preserve errno.
  */
 void accounting_record(const struct quota_charge *charge, const void *object);
-bool accounting_forget(const void *object);
+bool accounting_forget(const struct quota_charge *charge, const void *object);
 
 /* Charges the quota, then evaluates `make`, which gives an object or NULL. Refunds on failure. */
 #define CHARGED(context, quota, size_bytes, make)                                     \
@@ -52,7 +52,7 @@ bool accounting_forget(const void *object);
     ({                                                                       \
         struct quota_charge charge = {(object)->context, quota, size_bytes}; \
         const void *destroyed = (object);                                    \
-        bool was_charged = accounting_forget(destroyed);                     \
+        bool was_charged = accounting_forget(&charge, destroyed);            \
         int failure = (destroy);                                             \
         if (was_charged && failure)                                          \
             accounting_record(&charge, destroyed);                           \

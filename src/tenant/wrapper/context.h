@@ -15,6 +15,7 @@
 #include "base/list.h"
 #include "base/spinlock.h"
 #include "base/table.h"
+#include "tenant/common/object_set.h"
 #include "tenant/wrapper/provider.h"
 
 #define GATED_MAX_PORTS 4
@@ -49,6 +50,7 @@ struct gated_context {
 
     struct progress_thread progress;
     atomic_bool has_ungated_qp;
+    struct object_set charged_objects; /* See accounting.h. */
 
     pthread_mutex_t control;
     struct list all_cqs;

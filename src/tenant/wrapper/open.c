@@ -81,6 +81,7 @@ static void free_context(struct gated_context *context)
         PROVIDER(context->provider.verbs, destroy_comp_channel)(context->channel);
     if (context->pd)
         PROVIDER(context->provider.verbs, dealloc_pd)(context->pd);
+    object_set_clear(&context->charged_objects);
     table_destroy(&context->cqs);
     table_destroy(&context->qps);
     free(context);
