@@ -6,6 +6,19 @@
 /* How often to try an experiment that returns -EAGAIN, as after a failed clock calibration. */
 #define ATTEMPTS 4
 
+void trial_store_shares(struct trial *trial, const struct throughput shares[MANY_TENANTS])
+{
+    double total_bps = 0, least_bps = INFINITY;
+
+    for (size_t i = 0; i < MANY_TENANTS; i++) {
+        total_bps += shares[i].rate_bps;
+        least_bps = fmin(least_bps, shares[i].rate_bps);
+    }
+    trial->results[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
+    trial->results[QUANTITY_MEAN_BANDWIDTH] = total_bps / MANY_TENANTS;
+    trial->results[QUANTITY_BANDWIDTH] = least_bps;
+}
+
 int scenario_require(const struct scenario *scenario)
 {
     const struct workload *workloads[] = {&scenario->load, &scenario->rival, &scenario->probe};

@@ -7,6 +7,7 @@
 
 #include "bench/harness/perftest.h"
 #include "bench/harness/ucx.h"
+#include "tools/common/throughput.h"
 
 /* The quantities that an experiment can measure. */
 enum quantity {
@@ -111,6 +112,9 @@ struct trial {
     struct perftest runs[MANY_TENANTS]; /* By enum scenario_role, except with many tenants. */
     double *results;                    /* Where to store the results, by enum quantity. */
 };
+
+/* Stores TOTAL_BANDWIDTH, MEAN_BANDWIDTH, and the slowest tenant's BANDWIDTH. */
+void trial_store_shares(struct trial *trial, const struct throughput shares[MANY_TENANTS]);
 
 /* Fails if a program that the scenario runs is missing. */
 int scenario_require(const struct scenario *scenario);

@@ -148,18 +148,14 @@ int tenants_run_many(struct trial *trial)
     const struct tenant_mix *mix = trial->scenario->detail;
     struct tenant_figures figures[MANY_TENANTS];
     const char *loads[MANY_TENANTS];
-    double total_bps = 0, least_bps = INFINITY;
+    struct throughput shares[MANY_TENANTS];
 
     for (size_t i = 0; i < MANY_TENANTS; i++)
         loads[i] = mix->loads[ROLE_LOAD];
 
     int error = measure(trial, loads, MANY_TENANTS, NULL, figures);
-    for (size_t i = 0; i < MANY_TENANTS; i++) {
-        total_bps += figures[i].rate_bps;
-        least_bps = fmin(least_bps, figures[i].rate_bps);
-    }
-    trial->results[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
-    trial->results[QUANTITY_MEAN_BANDWIDTH] = total_bps / MANY_TENANTS;
-    trial->results[QUANTITY_BANDWIDTH] = least_bps;
+    for (size_t i = 0; i < MANY_TENANTS; i++)
+        shares[i] = (struct throughput){figures[i].rate_bps, figures[i].messages_per_s};
+    trial_store_shares(trial, shares);
     return error;
 }

@@ -251,7 +251,6 @@ int experiment_many_tenants(struct trial *trial)
 {
     struct counter_sampler sampler = sampler_of(trial, MANY_TENANTS);
     struct throughput shares[MANY_TENANTS];
-    double total_bps = 0, least_bps = INFINITY;
     int error = 0;
 
     for (size_t i = 0; !error && i < MANY_TENANTS; i++)
@@ -260,13 +259,7 @@ int experiment_many_tenants(struct trial *trial)
         error = sampler_await_traffic(&sampler);
     if (error || (error = sampler_measure(&sampler, MEASURE_NS, shares)))
         return error;
-    for (size_t i = 0; i < MANY_TENANTS; i++) {
-        total_bps += shares[i].rate_bps;
-        least_bps = fmin(least_bps, shares[i].rate_bps);
-    }
-    trial->results[QUANTITY_TOTAL_BANDWIDTH] = total_bps;
-    trial->results[QUANTITY_MEAN_BANDWIDTH] = total_bps / MANY_TENANTS;
-    trial->results[QUANTITY_BANDWIDTH] = least_bps;
+    trial_store_shares(trial, shares);
     return 0;
 }
 

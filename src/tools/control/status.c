@@ -188,19 +188,14 @@ static uint64_t round_rate(double rate)
     return (uint64_t)(2 * rate + 1) / 2;
 }
 
-static json_t *integer_or_null(uint64_t value)
-{
-    return value ? json_integer((json_int_t)value) : json_null();
-}
-
 static void set_limits(json_t *object, const struct tenant_limits *limits)
 {
-    json_object_set_new(object, "max_rate_bps", integer_or_null(limits->max_rate_bps));
-    json_object_set_new(object, "chunk_bytes", integer_or_null(limits->chunk_bytes));
+    json_object_set_new(object, "max_rate_bps", json_output_setting(limits->max_rate_bps));
+    json_object_set_new(object, "chunk_bytes", json_output_setting(limits->chunk_bytes));
     json_object_set_new(object, "bytes_per_wait",
                         limits->bytes_per_wait == GOVERNOR_NO_WAITS
                             ? json_integer(0)
-                            : integer_or_null(limits->bytes_per_wait));
+                            : json_output_setting(limits->bytes_per_wait));
 }
 
 static json_t *tenant_to_json(const struct status_view *view, const struct tenant_status *tenant)
@@ -256,11 +251,11 @@ static json_t *port_to_json(const struct status_view *view, uint32_t index)
     return json_pack("{s:s, s:i, s:b, s:s, s:o, s:o, s:o, s:o, s:o, s:o, s:o}", "device",
                      port->device, "port", (int)port->number, "real", (int)port->is_real,
                      "isolation", isolation_name(port->isolation), "link_rate_bps",
-                     integer_or_null(port->link_rate_bps), "link_messages_per_s",
-                     integer_or_null(port->model.link_messages_per_s), "qp_messages_per_s",
-                     integer_or_null(port->model.qp_messages_per_s), "link_delay_ns",
-                     integer_or_null(port->model.delay_ns), "cached_qps",
-                     integer_or_null(port->model.cached_qps), "link",
+                     json_output_setting(port->link_rate_bps), "link_messages_per_s",
+                     json_output_setting(port->model.link_messages_per_s), "qp_messages_per_s",
+                     json_output_setting(port->model.qp_messages_per_s), "link_delay_ns",
+                     json_output_setting(port->model.delay_ns), "cached_qps",
+                     json_output_setting(port->model.cached_qps), "link",
                      link_to_json(status_link(&view->now, index)), "tenants", tenants);
 }
 

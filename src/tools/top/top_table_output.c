@@ -114,10 +114,9 @@ static json_t *row_to_json(const struct top_row *row)
 static void add_target(json_t *object, const struct top_table *table, const struct top_row *port)
 {
     const struct top_row *slowest = top_table_find_slowest(table, port);
-    json_int_t target_ns = (json_int_t)table->latency_target_ns;
+    uint64_t target_ns = table->latency_target_ns;
 
-    json_object_set_new(object, "latency_target_ns",
-                        target_ns ? json_integer(target_ns) : json_null());
+    json_object_set_new(object, "latency_target_ns", json_output_setting(target_ns));
     json_object_set_new(object, "latency_target_met",
                         target_ns && slowest ? json_boolean(meets_target(table, slowest))
                                              : json_null());
