@@ -61,7 +61,10 @@ uint64_t deep_chunk(const struct governor *governor)
     return chunk_for(full_window(governor, meter_rate(governor)));
 }
 
-/* A gate that times nothing reports no busy QP, so its posts count too. */
+/*
+ * The tenant's active gates divide the window. A gate whose requests are not timed reports no busy
+ * QP, so a gate that has posted in the last epoch counts as active too.
+ */
 void deep_shape(const struct governor *governor, struct governor_tenant *tenant)
 {
     uint64_t active_gates = 0;

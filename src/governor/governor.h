@@ -108,11 +108,11 @@ struct share {
     uint32_t excesses; /* Consecutive feedback intervals in which the tenant got too much. */
 
     double rate;         /* A moving average of `served`, per nanosecond. */
-    double use_per_cost; /* Converts those two into bytes of the link. */
+    double use_per_cost; /* Converts `served` and `rate` into bytes on the link. */
     double demand;       /* The most that a rate tenant can use, as `rate`. Zero: unknown. */
     uint64_t demand_found_ns;
-    /* When the tenant last was not what held the others down, and when the port was last full. */
-    uint64_t doubted_ns, port_full_ns;
+    uint64_t doubted_ns;   /* Since then, feedback has held other tenants to this tenant's rate. */
+    uint64_t port_full_ns; /* The last time at which the port was full. */
 
     /* Sums over the current feedback interval. */
     double interval_served;

@@ -143,7 +143,8 @@ static bool has_room_for_more(const struct governor *governor)
 /*
  * A QP has a message rate of its own, so PeRF's limit can keep a rate tenant below its share, or
  * below what the others leave. Such a tenant runs more QPs until feedback has to hold it down.
- * Every running QP delays a latency tenant, so a limit that is known to fill the port stays then.
+ * Every running QP delays a latency tenant. So beside a latency tenant, no QP is added if PeRF's
+ * limit already allows several.
  */
 static void adjust_extra_qps(const struct governor *governor, struct governor_tenant *tenant,
                              uint64_t limit)
