@@ -28,7 +28,7 @@
 #include "base/stopwatch.h"
 
 /* Raise this version with any change to a message or a layout in this folder. */
-#define PROTOCOL_VERSION 13
+#define PROTOCOL_VERSION 14
 #define PROTOCOL_MAGIC 0x46565242
 
 /*

@@ -66,13 +66,54 @@ TEST(rule_with_a_port_covers_both_ways_of_a_connection_to_it)
         "{'action': 'allow', 'from': 'x', 'to': 'y', 'port': 80}, {'action': 'deny'}";
     union ibv_gid x = ip("10.0.0.1"), y = ip("10.0.1.2");
 
-    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 80, false}),
+    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 80, .from_listens = false}),
                      NET_ALL_OPERATIONS);
-    assert_int_equal(allowed(rules, (struct net_query){y, x, NET_RC, 80, true}),
+    assert_int_equal(allowed(rules, (struct net_query){y, x, NET_RC, 80, .from_listens = true}),
                      NET_ALL_OPERATIONS);
-    assert_int_equal(allowed(rules, (struct net_query){y, x, NET_RC, 80, false}), 0);
-    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 81, false}), 0);
-    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 0, false}), 0);
+    assert_int_equal(allowed(rules, (struct net_query){y, x, NET_RC, 80, .from_listens = false}),
+                     0);
+    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 81, .from_listens = false}),
+                     0);
+    assert_int_equal(allowed(rules, (struct net_query){x, y, NET_RC, 0, .from_listens = false}), 0);
+}
+
+/* Returns the set of transports on which x may send to that port of y, if the default is to deny.
+ */
+static uint32_t opened_by(const char *rule, uint16_t port)
+{
+    struct net_query query = {ip("10.0.0.1"), ip("10.0.1.2"), .port = port};
+    uint32_t transports = 0;
+    char rules[256];
+
+    snprintf(rules, sizeof(rules), "{'action': 'allow', %s}, {'action': 'deny'}", rule);
+    for (query.transport = 0; query.transport < NET_TRANSPORTS; query.transport++)
+        transports |= (allowed(rules, query) != 0) << query.transport;
+    return transports;
+}
+
+TEST(rule_opens_only_the_kinds_of_traffic_that_it_names)
+{
+    assert_int_equal(opened_by("'to': 'y'", 80), (1 << NET_TRANSPORTS) - 1);
+    assert_int_equal(opened_by("'port': 80", 80), 1 << NET_RC | 1 << NET_UC);
+    assert_int_equal(opened_by("'operation': 'send'", 80), NET_RDMA_TRANSPORTS);
+    assert_int_equal(opened_by("'transport': 'ud'", 80), 1 << NET_UD);
+    assert_int_equal(opened_by("'protocol': ['TCP', 'ud'], 'port': 80", 80),
+                     1 << NET_TCP | 1 << NET_UD);
+    assert_int_equal(opened_by("'protocol': 'tcp', 'port': 80", 81), 0);
+    assert_int_equal(opened_by("'protocol': ['udp', 'icmp']", 0), 1 << NET_UDP | 1 << NET_ICMP);
+}
+
+TEST(only_a_rule_with_a_protocol_allows_replies_on_ud)
+{
+    struct net_query reply = {ip("10.0.1.2"), ip("10.0.0.1"), NET_UD, .is_ud_reply = true};
+
+    assert_true(allowed(
+        "{'action': 'allow', 'to': 'y', 'protocol': 'ud', 'port': 7}, {'action': 'deny'}", reply));
+    assert_false(
+        allowed("{'action': 'allow', 'to': 'y', 'transport': 'ud'}, {'action': 'deny'}", reply));
+    assert_false(allowed("{'action': 'deny', 'from': 'x'}, {'action': 'allow', 'to': 'y', "
+                         "'protocol': 'ud'}, {'action': 'deny'}",
+                         reply));
 }
 
 TEST(table_has_only_the_networks_that_its_host_carries)
@@ -155,6 +196,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(first_rule_that_matches_decides_each_operation),
         cmocka_unit_test(rule_with_a_port_covers_both_ways_of_a_connection_to_it),
+        cmocka_unit_test(rule_opens_only_the_kinds_of_traffic_that_it_names),
+        cmocka_unit_test(only_a_rule_with_a_protocol_allows_replies_on_ud),
         cmocka_unit_test(table_has_only_the_networks_that_its_host_carries),
         cmocka_unit_test(insertion_changes_only_the_pieces_around_it),
         cmocka_unit_test(vxlan_is_read_as_written_and_never_past_its_end),

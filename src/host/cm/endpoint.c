@@ -61,7 +61,7 @@ bool cm_endpoint_allows(const struct cm_id *id, const void *peer, uint16_t port,
                             .from_listens = is_passive};
     memcpy(&out.to, peer, sizeof(out.to));
 
-    struct net_query in = {out.to, out.from, out.transport, out.port, !is_passive};
+    struct net_query in = {out.to, out.from, out.transport, out.port, .from_listens = !is_passive};
     return vport_allowed(&id->vport, overlay_of(id), &out) ||
            vport_allowed(&id->vport, overlay_of(id), &in);
 }

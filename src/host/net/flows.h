@@ -14,8 +14,14 @@ enum net_transport {
     NET_RC,
     NET_UC,
     NET_UD,
+    NET_TCP,
+    NET_UDP,
+    NET_ICMP,     /* ICMPv6 too. */
+    NET_OTHER_IP, /* Any other protocol of IP. Only a rule that names no kind of traffic matches. */
     NET_TRANSPORTS,
 };
+
+#define NET_RDMA_TRANSPORTS (1U << NET_RC | 1U << NET_UC | 1U << NET_UD)
 
 enum net_operation {
     NET_SEND,
@@ -27,11 +33,15 @@ enum net_operation {
 
 #define NET_ALL_OPERATIONS ((1U << NET_OPERATIONS) - 1)
 
-extern const char *const net_transport_names[NET_TRANSPORTS + 1];
+/* The words of a rule's "transport", by enum net_transport. */
+extern const char *const net_transport_names[NET_UD + 2];
+/* The words of a rule's "protocol", by enum net_transport from NET_UD on. */
+extern const char *const net_protocol_names[NET_ICMP - NET_UD + 2];
 extern const char *const net_operation_names[NET_OPERATIONS + 1];
 
 struct net_rule {
     bool allows, has_from, has_to;
+    bool has_protocol; /* On UD, only such a rule allows replies. */
     uint8_t transports, operations;
     /* If zero, the rule matches any port, and traffic without a port. */
     uint16_t first_port, last_port;
@@ -48,8 +58,16 @@ struct flows {
 struct net_query {
     union ibv_gid from, to;
     enum net_transport transport;
-    uint16_t port;     /* The listener's port if rdma_cm made the connection, and otherwise zero. */
-    bool from_listens; /* `from` is the connection's passive end. */
+    /*
+     * On TCP and UDP, the destination port. On RDMA, the listener's port if rdma_cm made the
+     * connection or announced the UD QP. Otherwise zero.
+     */
+    uint16_t port;
+    bool from_listens; /* `from` is the passive end of an RDMA connection. */
+    /* Asks whether the rules allow any port, because the sender of a datagram knows only a QPN. */
+    bool is_any_port;
+    /* A datagram that is allowed too if a rule with a protocol lets `to` send to `from`. */
+    bool is_ud_reply;
 };
 
 /* Returns the index of the first rule that matches, or `rule_count` if none does. */
@@ -71,6 +89,13 @@ static inline uint32_t net_operation_of(uint32_t opcode)
            opcodes_include(WRITE_OPCODES | PLACEMENT_OPCODES, opcode) << NET_WRITE |
            (opcode == IBV_WR_RDMA_READ) << NET_READ |
            opcodes_include(ATOMIC_OPCODES, opcode) << NET_ATOMIC;
+}
+
+static inline const char *net_transport_name(enum net_transport transport)
+{
+    return transport < NET_UD          ? net_transport_names[transport]
+           : transport == NET_OTHER_IP ? "ip"
+                                       : net_protocol_names[transport - NET_UD];
 }
 
 /* Returns the set of operations that a transport supports. */

@@ -61,24 +61,54 @@ static int read_ports(const struct json_field *field, struct net_rule *rule)
     return 0;
 }
 
+/* Reads the keys that describe RDMA. A rule with any of those keys matches no IP traffic. */
+static int read_rdma_traffic(const struct json_field *field, struct net_rule *rule)
+{
+    struct json_field transport = field_member(field, "transport"),
+                      operation = field_member(field, "operation");
+
+    if (read_set(&transport, net_transport_names, "rc, uc or ud", &rule->transports) ||
+        read_set(&operation, net_operation_names, "send, write, read or atomic", &rule->operations))
+        return -EINVAL;
+    if (operation.value || rule->first_port)
+        rule->transports &= NET_RDMA_TRANSPORTS;
+    if (rule->first_port)
+        rule->transports &= ~(1U << NET_UD);
+    return 0;
+}
+
+static int read_protocol(const struct json_field *field, struct net_rule *rule)
+{
+    struct json_field protocol = field_member(field, "protocol"),
+                      port = field_member(field, "port");
+
+    if (json_object_get(field->value, "transport") || json_object_get(field->value, "operation"))
+        return REFUSE(&protocol,
+                      "a rule with a protocol has no transport or operation; write two rules");
+    if (read_set(&protocol, net_protocol_names, "tcp, udp, icmp or ud", &rule->transports))
+        return -EINVAL;
+    rule->transports <<= NET_UD;
+    rule->operations = 1U << NET_SEND;
+    if (rule->first_port && rule->transports >> NET_ICMP & 1)
+        return REFUSE(&port, "icmp has no ports; give icmp a rule of its own");
+    return 0;
+}
+
 static int read_rule(const struct json_field *field, const struct intent *intent,
                      const struct intent_network *network, struct net_rule *rule)
 {
-    static const char *const keys[] = {"action",    "from", "to", "transport",
-                                       "operation", "port", NULL};
-    struct json_field members[ARRAY_SIZE(keys) - 1];
+    static const char *const keys[] = {"action",    "from",     "to",   "transport",
+                                       "operation", "protocol", "port", NULL};
+    struct json_field action = field_member(field, "action"), port = field_member(field, "port");
+    struct json_field from = field_member(field, "from"), to = field_member(field, "to");
 
-    for (size_t i = 0; i < ARRAY_SIZE(members); i++)
-        members[i] = field_member(field, keys[i]);
-    return field_require_object(field, keys) || read_action(&members[0], &rule->allows) ||
-                   read_address_match(&members[1], intent, network, &rule->has_from, &rule->from) ||
-                   read_address_match(&members[2], intent, network, &rule->has_to, &rule->to) ||
-                   read_set(&members[3], net_transport_names, "rc, uc or ud", &rule->transports) ||
-                   read_set(&members[4], net_operation_names, "send, write, read or atomic",
-                            &rule->operations) ||
-                   read_ports(&members[5], rule)
-               ? -EINVAL
-               : 0;
+    if (field_require_object(field, keys) || read_action(&action, &rule->allows) ||
+        read_address_match(&from, intent, network, &rule->has_from, &rule->from) ||
+        read_address_match(&to, intent, network, &rule->has_to, &rule->to) ||
+        read_ports(&port, rule))
+        return -EINVAL;
+    rule->has_protocol = json_object_get(field->value, "protocol");
+    return rule->has_protocol ? read_protocol(field, rule) : read_rdma_traffic(field, rule);
 }
 
 int rules_compile(const struct json_field *field, const struct intent *intent,

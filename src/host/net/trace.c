@@ -19,27 +19,46 @@ static void add_step(const struct net_trace *trace, const char *stage, json_t *t
     json_array_append_new(trace->steps, json_pack("{s:s, s:o}", "stage", stage, "text", text));
 }
 
-static int read_request(struct net_trace *trace, const struct json_field *root)
+/* Reads the kind of traffic into the trace's query and operation. */
+static int read_traffic(struct net_trace *trace, const struct json_field *root)
 {
-    struct json_field from = field_member(root, "from"), to = field_member(root, "to");
     struct json_field transport = field_member(root, "transport"),
+                      protocol = field_member(root, "protocol");
+    struct json_field operation = field_member(root, "operation"),
                       port = field_member(root, "port");
-    struct json_field operation = field_member(root, "operation");
-    uint32_t transport_index = NET_RC, port_number = 0;
+    uint32_t index = 0, port_number = 0;
 
+    if (transport.value && protocol.value)
+        return REFUSE(&protocol, "give a protocol or a transport, and not both");
     if ((transport.value &&
-         field_read_word(&transport, net_transport_names, "rc, uc or ud", &transport_index)) ||
+         field_read_word(&transport, net_transport_names, "rc, uc or ud", &index)) ||
+        (protocol.value &&
+         field_read_word(&protocol, net_protocol_names, "tcp, udp, icmp or ud", &index)) ||
         (operation.value && field_read_word(&operation, net_operation_names,
                                             "send, write, read or atomic", &trace->operation)) ||
         (port.value && field_read_number(&port, 1, UINT16_MAX, &port_number)))
         return -EINVAL;
+    index += protocol.value ? NET_UD : NET_RC;
+    if (!(net_operations_of(index) >> trace->operation & 1))
+        return REFUSE(&operation, "%s has none such", net_transport_name(index));
+    if (port_number && (index == NET_ICMP || (index == NET_UD && transport.value)))
+        return REFUSE(&port, index == NET_UD
+                                 ? "a datagram has none; a UD service has the protocol ud"
+                                 : "icmp has none");
+    if (!port_number && (index == NET_TCP || index == NET_UDP))
+        return REFUSE(&port, "it is missing; give the destination port");
+    trace->query = (struct net_query){.transport = index, .port = port_number};
+    return 0;
+}
+
+static int read_request(struct net_trace *trace, const struct json_field *root)
+{
+    struct json_field from = field_member(root, "from"), to = field_member(root, "to");
+
+    if (read_traffic(trace, root))
+        return -EINVAL;
     if (!json_is_string(from.value) || !json_is_string(to.value))
         return REFUSE(root, "give two endpoints");
-    if (!(net_operations_of(transport_index) >> trace->operation & 1))
-        return REFUSE(&operation, "%s has none such", net_transport_names[transport_index]);
-    if (transport_index == NET_UD && port_number)
-        return REFUSE(&port, "a datagram has none");
-    trace->query = (struct net_query){.transport = transport_index, .port = port_number};
     trace->target = json_string_value(to.value);
     trace->from = intent_find_endpoint(trace->intent, json_string_value(from.value));
     trace->to = intent_find_endpoint(trace->intent, trace->target);
@@ -80,7 +99,7 @@ static bool run_rules(struct net_trace *trace)
     trace->query.to = trace->to->address;
 
     uint32_t index = flows_match(flows, &trace->query, trace->operation);
-    const char *transport = net_transport_names[trace->query.transport];
+    const char *transport = net_transport_name(trace->query.transport);
     const char *operation = net_operation_names[trace->operation];
     if (index == flows->rule_count) {
         add_step(trace, "rules",

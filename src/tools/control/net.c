@@ -15,7 +15,7 @@
 struct net_options {
     struct network_request request;
     bool is_dry_run, as_json;
-    const char *transport, *operation;
+    const char *transport, *protocol, *operation;
     uint64_t port;
     const char *operands[2];
 };
@@ -23,6 +23,7 @@ struct net_options {
 OPTION_FLAG(set_dry_run, struct net_options, is_dry_run)
 OPTION_FLAG(set_json, struct net_options, as_json)
 OPTION_TEXT(set_transport, struct net_options, transport)
+OPTION_TEXT(set_protocol, struct net_options, protocol)
 OPTION_TEXT(set_operation, struct net_options, operation)
 
 static int set_network(void *options, const char *text, struct reason *reason)
@@ -168,7 +169,8 @@ static const struct command_spec trace_command = {
         (const struct option_spec[]){
             {"transport", "NAME", "rc, uc or ud (default: rc)", set_transport},
             {"operation", "NAME", "send, write, read or atomic (default: send)", set_operation},
-            {"port", "N", "TO listens at this port of rdma_cm (default: none)", set_port},
+            {"protocol", "NAME", "tcp, udp, icmp or ud, in place of a transport", set_protocol},
+            {"port", "N", "TO listens at this port (default: none)", set_port},
             {"json", NULL, "print JSON", set_json},
             {0},
         },
@@ -187,16 +189,16 @@ static int print_trace(const json_t *answer)
 
 static int trace(int argc, char **argv)
 {
-    struct net_options options = {.transport = "rc", .operation = "send"};
+    struct net_options options = {0};
     struct reason reason = {"give names in UTF-8"};
 
     enum options_outcome outcome = parse(&trace_command, 2, argc, argv, &options);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
-    json_t *query = json_pack("{s:s, s:s, s:s, s:s, s:o*}", "from", options.operands[0], "to",
-                              options.operands[1], "transport", options.transport, "operation",
-                              options.operation, "port",
+    json_t *query = json_pack("{s:s, s:s, s:s*, s:s*, s:s*, s:o*}", "from", options.operands[0],
+                              "to", options.operands[1], "transport", options.transport, "protocol",
+                              options.protocol, "operation", options.operation, "port",
                               options.port ? json_integer((json_int_t)options.port) : NULL);
     char *text = json_dumps(query, 0);
     struct request request = {.type = REQUEST_NETWORK, .network.action = NETWORK_TRACE};

@@ -35,12 +35,12 @@ bool qp_acl_update(struct qp *qp)
 
     const struct acl_service *service = &acl->service;
     uint16_t port = gid_equals(&service->peer, &peer->address) ? service->port : 0;
-    uint32_t out =
-        flows_allowed(&network->flows, &(struct net_query){vport->address, peer->address, transport,
-                                                           port, service->is_passive});
-    uint32_t in =
-        flows_allowed(&network->flows, &(struct net_query){peer->address, vport->address, transport,
-                                                           port, !service->is_passive});
+    uint32_t out = flows_allowed(&network->flows,
+                                 &(struct net_query){vport->address, peer->address, transport, port,
+                                                     .from_listens = service->is_passive});
+    uint32_t in = flows_allowed(&network->flows,
+                                &(struct net_query){peer->address, vport->address, transport, port,
+                                                    .from_listens = !service->is_passive});
 
     acl->denied_out &= ~out;
     acl->denied_in &= ~in;
