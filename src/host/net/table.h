@@ -7,6 +7,7 @@
 #pragma once
 
 #include "host/net/intent.h"
+#include "host/net/router.h"
 
 /*
  * Where an address of a network is. Each struct in a sorted array below starts with its sort key,
@@ -17,6 +18,7 @@ struct net_location {
     bool is_here; /* The endpoint, or a physical peer's gateway, is on this host. */
     bool is_physical, is_exposed;
     bool host_is_daemon;
+    bool is_routed; /* A daemon routes for the address: an account's endpoint, or an uplink. */
     char account[LIMIT_NAME_SIZE]; /* Empty for an endpoint on another host. */
 };
 
@@ -26,7 +28,7 @@ static inline bool net_is_local(const struct net_location *location)
     return location->is_here && !location->is_physical;
 }
 
-/* A network that has an endpoint or a gateway on this host. */
+/* A network that has an endpoint or a gateway on this host, or that routers join to this host. */
 struct carried_network {
     uint32_t id;
     struct flows flows;
@@ -34,6 +36,13 @@ struct carried_network {
     struct net_location *locations; /* By address. */
     union ibv_gid *hosts;           /* The other hosts that carry the network. */
     bool has_gateway_here;
+    struct net_ports ports;
+};
+
+struct carried_router {
+    struct net_router logical;
+    /* If the router has an uplink, the location of every address that is routed to the uplink. */
+    struct net_location uplink;
 };
 
 struct local_endpoint {
@@ -61,6 +70,8 @@ struct net_table {
     struct carried_network *networks;  /* By id. */
     struct local_endpoint *endpoints;  /* By name. */
     struct net_account *accounts;      /* By name. */
+    uint32_t router_count;
+    struct carried_router *routers;
 };
 
 /*
