@@ -4,11 +4,13 @@
  */
 #pragma once
 
+#include "roce/ethernet.h"
 #include "roce/ip.h"
 
-#define VXLAN_FRAME_BYTES (8 + 14)
+#define VXLAN_HEADER_BYTES 8
+#define VXLAN_FRAME_BYTES (VXLAN_HEADER_BYTES + ETH_HLEN)
 #define VXLAN_MAX_PREFIX_BYTES (VXLAN_FRAME_BYTES + IPV6_HEADER_BYTES + UDP_HEADER_BYTES)
-#define VXLAN_ARP_BYTES (VXLAN_FRAME_BYTES + 28)
+#define VXLAN_ARP_BYTES (VXLAN_HEADER_BYTES + ETHERNET_ARP_BYTES)
 #define VXLAN_CHALLENGE_BYTES (VXLAN_FRAME_BYTES + 32)
 
 struct vxlan_nonce {
@@ -28,6 +30,12 @@ static inline uint32_t vxlan_prefix_size(const union ibv_gid *address)
     return VXLAN_FRAME_BYTES + UDP_HEADER_BYTES +
            (IN6_IS_ADDR_V4MAPPED(address->raw) ? IPV4_HEADER_BYTES : IPV6_HEADER_BYTES);
 }
+
+/* Writes only the VXLAN header, and returns where the Ethernet frame goes. */
+uint8_t *vxlan_write_header(uint32_t network, uint8_t *to);
+
+/* Returns the inner frame's EtherType, or zero if the bytes are too short or have no VNI. */
+uint16_t vxlan_read_type(const uint8_t *bytes, uint32_t size, uint32_t *network);
 
 /* Writes the headers that precede a packet, whose `size` runs from its BTH to its ICRC. */
 void vxlan_write(uint32_t network, const struct ip_fields *inner, uint32_t size, uint8_t *to);

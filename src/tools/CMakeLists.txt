@@ -1,4 +1,5 @@
 add_subdirectory(common)
+add_subdirectory(netlink)
 add_subdirectory(run)
 add_subdirectory(control)
 add_subdirectory(inspect)

@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 #include "base/units.h"
-#include "tools/enforce/netlink.h"
+#include "tools/netlink/netlink.h"
 
 #define MEGABIT UINT64_C(1000000)
 

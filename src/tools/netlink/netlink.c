@@ -1,4 +1,4 @@
-#include "tools/enforce/netlink.h"
+#include "tools/netlink/netlink.h"
 
 #include <errno.h>
 #include <linux/genetlink.h>

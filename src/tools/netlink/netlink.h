@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 
-/* Large enough for every request of this folder, whose strings are names of bounded length. */
+/* Large enough for every request of the commands, whose strings are names of bounded length. */
 struct netlink_buffer {
     alignas(struct nlmsghdr) char bytes[512];
 };

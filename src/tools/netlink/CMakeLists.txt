@@ -1,0 +1,2 @@
+add_library(netlink STATIC netlink.c)
+target_link_libraries(netlink PUBLIC base PkgConfig::MNL)
