@@ -126,7 +126,10 @@ static int read_location(const struct intent *intent, const struct json_field *f
         return REFUSE(field, "a peer behind a gateway has no host, account or exposed");
     if (!index)
         return REFUSE(given, "%sgive one of the names in \"hosts\"", name ? "" : "it is missing; ");
-    endpoint->host = &intent->hosts[json_integer_value(index)];
+
+    struct intent_host *found = &intent->hosts[json_integer_value(index)];
+    found->is_daemon |= endpoint->account || endpoint->is_physical;
+    endpoint->host = found;
     return 0;
 }
 
@@ -177,6 +180,7 @@ static int read_network(struct intent_compiler *compiler, const struct json_fiel
                       endpoints = field_member(field, "endpoints");
 
     network->name = json_string_value(name.value);
+    network->group = network;
     network->endpoints = intent->endpoints + intent->endpoint_count;
     if (field_require_object(field, keys) || field_read_name(&name, network->name) ||
         require_unique(compiler, &name, SCOPE_NETWORK_NAME, network->name, strlen(network->name),

@@ -16,6 +16,8 @@
 struct intent_host {
     const char *name;
     union ibv_gid address;
+    /* The host is a gateway or has an account's endpoint, so its packets must be authenticated. */
+    bool is_daemon;
 };
 
 struct intent_endpoint {
@@ -31,6 +33,8 @@ struct intent_endpoint {
 struct intent_network {
     const char *name, *owner;
     uint32_t id;
+    /* Networks that can exchange packets form a group, and all point to the same one of them. */
+    const struct intent_network *group;
     struct flows flows;
     uint32_t endpoint_count;
     struct intent_endpoint *endpoints;

@@ -3,22 +3,15 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct host_flags {
-    bool is_daemon, is_peer;
-};
+#include "host/net/carriers.h"
 
 struct table_builder {
     struct net_table *table;
     const struct intent *intent;
     const struct intent_host *host; /* This host, or NULL if the intent does not list it. */
-    struct host_flags *flags;       /* In the order of the intent's hosts. */
+    bool *is_peer;                  /* In the order of the intent's hosts. */
+    bool *carries_group;            /* In the order of the intent's networks. */
 };
-
-static struct host_flags *flags_of(const struct table_builder *builder,
-                                   const struct intent_host *host)
-{
-    return &builder->flags[host - builder->intent->hosts];
-}
 
 static int compare_addresses(const void *a, const void *b)
 {
@@ -46,7 +39,6 @@ static void add_location(const struct table_builder *builder, struct carried_net
                          const struct intent_endpoint *endpoint)
 {
     struct net_table *table = builder->table;
-    struct host_flags *flags = flags_of(builder, endpoint->host);
     bool is_here = endpoint->host == builder->host;
     struct net_location *location = &network->locations[network->location_count++];
 
@@ -55,8 +47,8 @@ static void add_location(const struct table_builder *builder, struct carried_net
                                       is_here,
                                       endpoint->is_physical,
                                       .is_exposed = endpoint->is_exposed,
-                                      .host_is_daemon = flags->is_daemon};
-    flags->is_peer |= !net_is_local(location);
+                                      .host_is_daemon = endpoint->host->is_daemon};
+    builder->is_peer[endpoint->host - builder->intent->hosts] |= !net_is_local(location);
     network->has_gateway_here |= is_here && endpoint->is_physical;
     if (!is_here) {
         network->hosts[network->host_count++] = location->host;
@@ -123,16 +115,16 @@ static bool list_peers(const struct table_builder *builder)
     size_t count = 1;
 
     for (uint32_t i = 0; i < intent->host_count; i++)
-        count += builder->flags[i].is_peer;
+        count += builder->is_peer[i];
     if (!(table->peers = calloc(count, sizeof(*table->peers))))
         return false;
     for (uint32_t i = 0; i < intent->host_count; i++) {
         struct net_peer *peer = &table->peers[table->peer_count];
 
-        if (!builder->flags[i].is_peer)
+        if (!builder->is_peer[i])
             continue;
         peer->address = intent->hosts[i].address;
-        peer->is_daemon = builder->flags[i].is_daemon;
+        peer->is_daemon = intent->hosts[i].is_daemon;
         snprintf(peer->name, sizeof(peer->name), "%s", intent->hosts[i].name);
         table->peer_count++;
         table->daemon_count += peer->is_daemon;
@@ -141,30 +133,38 @@ static bool list_peers(const struct table_builder *builder)
     return true;
 }
 
-static bool fill_table(const struct table_builder *builder)
+static void mark_carried(const struct intent_network *group, const struct intent_host *host,
+                         void *argument)
+{
+    const struct table_builder *builder = argument;
+
+    builder->carries_group[group - builder->intent->networks] |= host == builder->host;
+}
+
+static bool is_carried(const struct table_builder *builder, const struct intent_network *network)
+{
+    return builder->carries_group[network->group - builder->intent->networks];
+}
+
+static bool fill_table(struct table_builder *builder)
 {
     struct net_table *table = builder->table;
     const struct intent *intent = builder->intent;
-    const struct intent_host *host = builder->host;
-    const struct intent_network *last_added = NULL;
-    size_t local_count = 1;
+    size_t carried_count = 1, local_count = 1;
 
-    for (uint32_t i = 0; i < intent->endpoint_count; i++) {
-        const struct intent_endpoint *endpoint = &intent->endpoints[i];
-
-        local_count += endpoint->host == host;
-        flags_of(builder, endpoint->host)->is_daemon |= endpoint->account || endpoint->is_physical;
-    }
-    table->networks = calloc(local_count, sizeof(*table->networks));
+    carriers_visit(intent, mark_carried, builder);
+    for (uint32_t i = 0; i < intent->network_count; i++)
+        carried_count += is_carried(builder, &intent->networks[i]);
+    for (uint32_t i = 0; i < intent->endpoint_count; i++)
+        local_count += intent->endpoints[i].host == builder->host;
+    table->networks = calloc(carried_count, sizeof(*table->networks));
     table->endpoints = calloc(local_count, sizeof(*table->endpoints));
     table->accounts = duplicate(intent->accounts, intent->account_count, sizeof(*table->accounts));
     if (!table->networks || !table->endpoints || !table->accounts)
         return false;
-    for (uint32_t i = 0; host && i < intent->endpoint_count; i++) {
-        const struct intent_endpoint *endpoint = &intent->endpoints[i];
-
-        if (endpoint->host == host && endpoint->network != last_added &&
-            !add_network(builder, last_added = endpoint->network))
+    for (uint32_t i = 0; i < intent->network_count; i++) {
+        if (is_carried(builder, &intent->networks[i]) &&
+            !add_network(builder, &intent->networks[i]))
             return false;
     }
     table->account_count = intent->account_count;
@@ -179,11 +179,13 @@ struct net_table *net_table_build(const struct intent *intent, const union ibv_g
 {
     const struct intent_host *host = find_host(intent, addresses, count);
     struct net_table *table = calloc(1, sizeof(*table));
-    struct host_flags *flags = calloc(intent->host_count + 1, sizeof(*flags));
-    bool is_filled =
-        table && flags && fill_table(&(struct table_builder){table, intent, host, flags});
+    struct table_builder builder = {
+        table, intent, host, .is_peer = calloc(intent->host_count + 1, sizeof(bool)),
+        .carries_group = calloc(intent->network_count + 1, sizeof(bool))};
+    bool is_filled = table && builder.is_peer && builder.carries_group && fill_table(&builder);
 
-    free(flags);
+    free(builder.is_peer);
+    free(builder.carries_group);
     if (!is_filled) {
         net_table_free(table);
         return NULL;
