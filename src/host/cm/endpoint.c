@@ -49,6 +49,14 @@ bool cm_endpoint_route(struct cm_id *id, const struct cm_addr *destination)
     return true;
 }
 
+uint32_t cm_endpoint_destination_network(const struct cm_id *id)
+{
+    struct net_location peer;
+
+    return id->vport.network ? vport_locate(&id->vport, overlay_of(id), &id->destination.ip, &peer)
+                             : 0;
+}
+
 bool cm_endpoint_allows(const struct cm_id *id, const void *peer, uint16_t port, bool is_passive)
 {
     if (!id->vport.network)

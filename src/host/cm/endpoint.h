@@ -22,6 +22,9 @@ bool cm_endpoint_map_address(const struct vport *vport, struct cm_addr *address)
  */
 bool cm_endpoint_route(struct cm_id *id, const struct cm_addr *destination);
 
+/* Returns the virtual network that has the id's destination, or zero if there is none. */
+uint32_t cm_endpoint_destination_network(const struct cm_id *id);
+
 /*
  * Whether the rules allow any operation, in either direction, between the id and a peer. `port` is
  * the listener's port, and `is_passive` says that the id is the listener.

@@ -128,7 +128,11 @@ static struct cm_id *find_listener(struct cm_manager *manager, uint64_t netns, u
 
 struct cm_id *cm_port_space_find_listener(const struct cm_id *caller)
 {
-    return find_listener(caller->channel->manager, caller->destination_netns, caller->vport.network,
+    uint32_t network = cm_endpoint_destination_network(caller);
+
+    if (caller->vport.network && !network)
+        return NULL;
+    return find_listener(caller->channel->manager, caller->destination_netns, network,
                          caller->port_space, caller->qp_type, &caller->destination);
 }
 

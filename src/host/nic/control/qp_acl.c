@@ -25,23 +25,29 @@ bool qp_acl_update(struct qp *qp)
     if (!vport->network || qp->type == IBV_QPT_UD)
         return true;
 
-    const struct carried_network *network = net_find_network(table, vport->network);
-    const struct net_location *peer = net_locate(network, qp_peer_address(qp));
     enum net_transport transport = net_transport_of(qp->type);
+    struct net_path path, back;
 
     acl->denied_out = acl->denied_in = net_operations_of(transport);
-    if (!peer || !leads_to(qp, peer))
+    acl->path = (struct roce_path){0};
+    if (!vport_find_path(vport, table, qp_peer_address(qp), &path) ||
+        !leads_to(qp, path.destination))
         return false;
 
+    const struct net_location *peer = path.destination;
     const struct acl_service *service = &acl->service;
     uint16_t port = gid_equals(&service->peer, &peer->address) ? service->port : 0;
-    uint32_t out = flows_allowed(&network->flows,
-                                 &(struct net_query){vport->address, peer->address, transport, port,
-                                                     .from_listens = service->is_passive});
-    uint32_t in = flows_allowed(&network->flows,
-                                &(struct net_query){peer->address, vport->address, transport, port,
+
+    net_path_from_endpoint(table, path.vni, &peer->address, &vport->address, &back);
+
+    uint32_t out =
+        net_path_allowed(&path, &(struct net_query){vport->address, peer->address, transport, port,
+                                                    .from_listens = service->is_passive});
+    uint32_t in =
+        net_path_allowed(&back, &(struct net_query){peer->address, vport->address, transport, port,
                                                     .from_listens = !service->is_passive});
 
+    acl->path = (struct roce_path){path.vni, path.hop_count};
     acl->denied_out &= ~out;
     acl->denied_in &= ~in;
     if (qp->wire)
@@ -51,16 +57,18 @@ bool qp_acl_update(struct qp *qp)
 
 /*
  * Do not fail a QP that was already denied everything: rdma_cm may not yet have reported the QP's
- * port, which a rule may allow.
+ * port, which a rule may allow. If routes now lead into another network, the peer's address has
+ * become another endpoint's.
  */
 static void reapply_acl(struct qp *qp)
 {
     const struct qp_acl *acl = &qp->acl;
     bool was_usable =
         (acl->denied_out & acl->denied_in) != net_operations_of(net_transport_of(qp->type));
+    uint32_t peer_network = acl->path.network;
 
     if (!vport_is_held(&qp->context->vport, qp->context->nic->overlay.table) ||
-        (!qp_acl_update(qp) && was_usable)) {
+        ((!qp_acl_update(qp) || acl->path.network != peer_network) && was_usable)) {
         qp_raise_event(qp, IBV_EVENT_QP_FATAL);
         qp_fail(qp);
     } else if (qp->context->vport.network) {

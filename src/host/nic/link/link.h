@@ -134,9 +134,14 @@ static inline struct address_vector link_tunnel_av(const struct link *link,
 static inline struct address_vector
 link_reply_av(const struct link *link, const struct address_vector *received, uint8_t traffic_class)
 {
-    return received->tunnel.network
-               ? link_tunnel_av(link, &received->peer, traffic_class, received->tunnel)
-               : link_av(link, &received->peer, traffic_class, 0);
+    struct tunnel tunnel = received->tunnel;
+
+    if (tunnel.return_network) {
+        tunnel.network = received->tunnel.return_network;
+        tunnel.return_network = received->tunnel.network;
+    }
+    return tunnel.network ? link_tunnel_av(link, &received->peer, traffic_class, tunnel)
+                          : link_av(link, &received->peer, traffic_class, 0);
 }
 
 /* Returns the size of the VXLAN and inner headers that precede a packet. */

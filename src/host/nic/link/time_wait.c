@@ -32,7 +32,7 @@ void time_wait_respond(struct link *link, const struct parsed_packet *parsed)
         packet->kind.role != ROLE_REQUEST ||
         !(packet->wants_ack || verb_has_response(packet->kind.verb)) ||
         !gid_equals(&entry->av.peer, &parsed->av->peer) ||
-        !tunnel_equals(&entry->av.tunnel, &parsed->av->tunnel) ||
+        !tunnel_is_reverse_of(&parsed->av->tunnel, &entry->av.tunnel) ||
         (entry->response.syndrome == SYNDROME_ACK && psn_before(entry->response.psn, packet->psn)))
         return;
     if (link_verify(link, parsed->av, parsed->bytes, parsed->size))

@@ -40,14 +40,14 @@ const struct link *tunnel_route(const struct vport *vport, struct overlay *overl
                                 const void *address, uint8_t traffic_class,
                                 struct address_vector *av)
 {
-    const struct net_location *peer =
-        net_locate(net_find_network(overlay_lock(overlay), vport->network), address);
-    const struct link *link = peer ? overlay->link : NULL;
+    struct net_path path;
+    bool has_path = vport_find_path(vport, overlay_lock(overlay), address, &path);
+    const struct link *link = has_path ? overlay->link : NULL;
 
     if (link)
-        *av =
-            link_tunnel_av(link, &peer->host, traffic_class,
-                           (struct tunnel){vport->network, .near = vport->address, peer->address});
+        *av = link_tunnel_av(link, &path.destination->host, traffic_class,
+                             vport_tunnel(vport, &(struct roce_path){path.vni, path.hop_count},
+                                          &path.destination->address, 0));
     overlay_unlock(overlay);
     return link;
 }

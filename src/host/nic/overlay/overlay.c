@@ -15,26 +15,51 @@ static uint64_t hash_address(const union ibv_gid *address)
            HASH_MULTIPLIER;
 }
 
-const struct flow_entry *overlay_lookup_flow(struct overlay *overlay, uint32_t network,
-                                             const union ibv_gid *from, const union ibv_gid *to)
+/* RoCE passes only between endpoints, and never through an uplink. */
+static void fill_flow(struct overlay *overlay, struct flow_entry *flow)
+{
+    struct net_path path;
+
+    (flow->is_sent ? net_path_from_endpoint : net_path_received)(overlay->table, flow->network,
+                                                                 &flow->from, &flow->to, &path);
+    if (!path.source_network)
+        return;
+    flow->source = path.source;
+    flow->source_network = path.source_network->id;
+    if (path.end != NET_PATH_TO_ENDPOINT)
+        return;
+    flow->destination = path.destination;
+    flow->path = (struct roce_path){path.vni, path.hop_count};
+    flow->is_allowed =
+        net_path_allowed(&path, &(struct net_query){flow->from, flow->to, .transport = NET_UD});
+    overlay->engine->turn.work += net_path_rule_count(&path) * sizeof(struct net_rule);
+}
+
+static inline const struct flow_entry *lookup(struct overlay *overlay, uint32_t network,
+                                              const union ibv_gid *from, const union ibv_gid *to,
+                                              bool is_sent)
 {
     uint64_t hash = (hash_address(from) >> 20 ^ hash_address(to) >> 32 ^ network) * HASH_MULTIPLIER;
     struct flow_entry *flow = &overlay->flows[(hash >> 40) % OVERLAY_FLOWS];
 
     if (likely(flow->generation == overlay->generation && flow->network == network &&
-               gid_equals(&flow->from, from) && gid_equals(&flow->to, to)))
+               flow->is_sent == is_sent && gid_equals(&flow->from, from) &&
+               gid_equals(&flow->to, to)))
         return flow;
-
-    const struct carried_network *carried = net_find_network(overlay->table, network);
-    *flow = (struct flow_entry){overlay->generation,
-                                network,
-                                *from,
-                                *to,
-                                net_locate(carried, from),
-                                .destination = net_locate(carried, to)};
-    flow->is_allowed =
-        flow->source && flow->destination &&
-        flows_allowed(&carried->flows, &(struct net_query){*from, *to, .transport = NET_UD});
-    overlay->engine->turn.work += carried ? carried->flows.rule_count * sizeof(struct net_rule) : 0;
+    *flow = (struct flow_entry){overlay->generation, network, *from, *to, .is_sent = is_sent};
+    fill_flow(overlay, flow);
     return flow;
+}
+
+const struct flow_entry *overlay_lookup_flow(struct overlay *overlay, uint32_t network,
+                                             const union ibv_gid *from, const union ibv_gid *to)
+{
+    return lookup(overlay, network, from, to, false);
+}
+
+const struct flow_entry *overlay_lookup_sent_flow(struct overlay *overlay, uint32_t network,
+                                                  const union ibv_gid *from,
+                                                  const union ibv_gid *to)
+{
+    return lookup(overlay, network, from, to, true);
 }

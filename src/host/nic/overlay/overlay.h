@@ -9,8 +9,10 @@
  */
 #pragma once
 
+#include <netinet/ip.h>
 #include <pthread.h>
 
+#include "host/net/route.h"
 #include "host/nic/engine/engine.h"
 #include "host/nic/overlay/keyring.h"
 #include "host/nic/overlay/remote_members.h"
@@ -19,12 +21,21 @@
 
 struct link;
 
-/* The cached result of the table for datagrams from one address to another. */
+/* What a RoCE sender keeps of the path to its peer. */
+struct roce_path {
+    uint32_t network;   /* The peer's network, whose VNI the packets carry. */
+    uint32_t hop_count; /* The routers on the way. */
+};
+
+/* The cached result of the table for RoCE from one address to another. */
 struct flow_entry {
     uint32_t generation, network;
     union ibv_gid from, to;
-    const struct net_location *source, *destination; /* NULL if the network has no such address. */
-    bool is_allowed;
+    const struct net_location *source, *destination; /* NULL if there is no such endpoint. */
+    uint32_t source_network;
+    struct roce_path path;
+    bool is_sent;    /* `network` is the sender's network, and not a received packet's VNI. */
+    bool is_allowed; /* The rules allow datagrams. */
 };
 
 struct overlay {
@@ -54,6 +65,8 @@ struct acl_service {
 struct qp_acl {
     /* On a connected QP, the operations that it may not send, and may not receive. */
     uint8_t denied_out, denied_in;
+    /* The path to the connected peer, or on UD to the destination of the current datagram. */
+    struct roce_path path;
     struct acl_service service;
     struct flow_entry last_flow; /* On UD, the result for the last destination. */
 };
@@ -75,6 +88,22 @@ static inline void overlay_unlock(struct overlay *overlay)
 
 void overlay_init(struct overlay *overlay, struct engine *engine);
 
-/* Only the engine's thread calls this. The entry is valid until the next call. */
+/*
+ * Look up a packet that has arrived with the VNI `network`, and a packet that an endpoint of
+ * `network` sends. Only the engine's thread calls these. The entry is valid until the next call.
+ */
 const struct flow_entry *overlay_lookup_flow(struct overlay *overlay, uint32_t network,
                                              const union ibv_gid *from, const union ibv_gid *to);
+const struct flow_entry *overlay_lookup_sent_flow(struct overlay *overlay, uint32_t network,
+                                                  const union ibv_gid *from,
+                                                  const union ibv_gid *to);
+
+/*
+ * Returns a packet's hop limit after the routers on its path. RoCE never expires: Linux replaces a
+ * program's hop limit with the route's, so programs such as ibv_rc_pingpong give a limit of 1.
+ */
+static inline uint8_t roce_path_hop_limit(const struct roce_path *path, uint8_t given)
+{
+    return !path->hop_count ? given
+                            : (given > path->hop_count ? given : IPDEFTTL) - path->hop_count;
+}

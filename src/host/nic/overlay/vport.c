@@ -39,26 +39,38 @@ void vport_describe(const struct vport *vport, struct device_description *device
     device->traits.mtu_bytes = min_u64(device->traits.mtu_bytes, vport->mtu_bytes);
 }
 
-bool vport_locate(const struct vport *vport, struct overlay *overlay, const void *address,
-                  struct net_location *location)
+bool vport_find_path(const struct vport *vport, const struct net_table *table, const void *address,
+                     struct net_path *path)
 {
-    const struct net_location *found =
-        net_locate(net_find_network(overlay_lock(overlay), vport->network), address);
+    union ibv_gid to;
 
-    *location = found ? *found : (struct net_location){0};
+    memcpy(&to, address, sizeof(to));
+    return net_path_from_endpoint(table, vport->network, &vport->address, &to, path) &&
+           path->end == NET_PATH_TO_ENDPOINT;
+}
+
+uint32_t vport_locate(const struct vport *vport, struct overlay *overlay, const void *address,
+                      struct net_location *location)
+{
+    struct net_path path;
+    bool is_found = vport_find_path(vport, overlay_lock(overlay), address, &path);
+
+    *location = is_found ? *path.destination : (struct net_location){0};
     overlay_unlock(overlay);
-    return found;
+    return is_found ? path.vni : 0;
 }
 
 uint32_t vport_allowed(const struct vport *vport, struct overlay *overlay,
                        const struct net_query *query)
 {
     const struct net_table *table = overlay_lock(overlay);
-    const struct carried_network *network = net_find_network(table, vport->network);
-    uint32_t allowed = vport_is_held(vport, table) && net_locate(network, &query->from) &&
-                               net_locate(network, &query->to)
-                           ? flows_allowed(&network->flows, query)
-                           : 0;
+    struct net_path path;
+    bool has_path =
+        gid_equals(&query->from, &vport->address)
+            ? vport_find_path(vport, table, &query->to, &path)
+            : net_path_received(table, vport->network, &query->from, &query->to, &path) &&
+                  path.source_network;
+    uint32_t allowed = has_path && vport_is_held(vport, table) ? net_path_allowed(&path, query) : 0;
 
     overlay_unlock(overlay);
     return allowed;

@@ -9,6 +9,7 @@
 
 #include "abi/protocol.h"
 #include "host/nic/overlay/overlay.h"
+#include "roce/address_vector.h"
 #include "roce/psn.h"
 
 /* A vport outlives the table that granted it, so a later table may have revoked the endpoint. */
@@ -35,10 +36,31 @@ int vport_check(const struct vport *vport, struct overlay *overlay, struct reaso
 /* Changes a device's GIDs and MTU to those that the vport sees. */
 void vport_describe(const struct vport *vport, struct device_description *device);
 
-/* Looks an address up in the vport's network. Returns whether the network has the address. */
-bool vport_locate(const struct vport *vport, struct overlay *overlay, const void *address,
-                  struct net_location *location);
+/*
+ * Finds the path from the vport to the endpoint with an address, in the vport's network or across
+ * routers. Returns false if there is none. Any thread may call this.
+ */
+bool vport_find_path(const struct vport *vport, const struct net_table *table, const void *address,
+                     struct net_path *path);
 
-/* Returns the operations that the network's rules allow. Both ends must be in the network. */
+/* Copies that endpoint's location, and returns the endpoint's network. Returns zero for none. */
+uint32_t vport_locate(const struct vport *vport, struct overlay *overlay, const void *address,
+                      struct net_location *location);
+
+/*
+ * Returns the operations that the rules allow from the vport to a peer, or from a peer to the
+ * vport. The query's `from` or its `to` is the vport's address.
+ */
 uint32_t vport_allowed(const struct vport *vport, struct overlay *overlay,
                        const struct net_query *query);
+
+/* Returns the inner addresses of the packets that the vport sends to `peer` along a path. */
+static inline struct tunnel vport_tunnel(const struct vport *vport, const struct roce_path *path,
+                                         const union ibv_gid *peer, uint8_t hop_limit)
+{
+    return (struct tunnel){.network = path->network,
+                           .hop_limit = roce_path_hop_limit(path, hop_limit),
+                           .near = vport->address,
+                           .far = *peer,
+                           .return_network = path->hop_count ? vport->network : 0};
+}

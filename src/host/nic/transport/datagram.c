@@ -119,7 +119,7 @@ static const struct flow_entry *lookup_flow(struct qp *qp, const union ibv_gid *
     struct flow_entry *last_flow = &qp->acl.last_flow;
 
     if (unlikely(last_flow->generation != overlay->generation || !gid_equals(&last_flow->to, to)))
-        *last_flow = *overlay_lookup_flow(overlay, vport->network, &vport->address, to);
+        *last_flow = *overlay_lookup_sent_flow(overlay, vport->network, &vport->address, to);
     return last_flow;
 }
 
@@ -154,6 +154,7 @@ static enum verdict deliver_to_group(struct qp *qp)
     const struct multicast_group *group =
         multicast_find(&nic->groups, network, &requester->work.route.destination);
 
+    qp->acl.path = (struct roce_path){network, 0};
     nic->engine->turn.work += sizeof(nic->groups.gids);
     if (!group && !requester->next_member)
         loopback_capture_add_datagram(qp, NULL);
@@ -178,6 +179,7 @@ static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
 {
     const struct flow_entry *flow = lookup_flow(qp, &qp->requester.work.route.destination);
 
+    qp->acl.path = flow->path;
     if (flow->is_allowed && !net_is_local(flow->destination) && qp->wire)
         return qp->transport->send_datagram(qp, &flow->destination->host);
 

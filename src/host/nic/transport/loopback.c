@@ -7,7 +7,7 @@
 
 bool loopback_is_reachable(const struct qp *qp, const struct qp *peer)
 {
-    return qp->context->vport.network == peer->context->vport.network &&
+    return qp->acl.path.network == peer->context->vport.network &&
            !qp->context->tenant->faults.port_is_down && !peer->context->tenant->faults.port_is_down;
 }
 
@@ -16,7 +16,7 @@ static bool is_addressed_by(const struct qp *qp, const struct qp *sender)
 {
     const struct vport *vport = &qp->context->vport;
 
-    return sender->peer_is_local &&
+    return sender->peer_is_local && sender->acl.path.network == vport->network &&
            (!vport->network || gid_equals(qp_peer_address(sender), &vport->address));
 }
 

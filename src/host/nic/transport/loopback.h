@@ -19,5 +19,5 @@ struct qp *loopback_find_peer(struct qp *qp);
  */
 enum verdict loopback_transfer(struct qp *qp, struct qp *peer, uint32_t *size);
 
-/* Whether both QPs are in the same network, and neither's port is down. */
+/* Whether the path of `qp` leads into the peer's network, and neither QP's port is down. */
 bool loopback_is_reachable(const struct qp *qp, const struct qp *peer);

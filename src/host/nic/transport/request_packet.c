@@ -38,7 +38,7 @@ struct ip_fields request_packet_ip_fields(const struct qp *qp)
         .source = qp->context->device->gids[route->source_index],
         .destination = route->destination,
         .traffic_class = route->traffic_class,
-        .hop_limit = route->hop_limit,
+        .hop_limit = roce_path_hop_limit(&qp->acl.path, route->hop_limit),
         .flow_label = route->flow_label,
     };
 }

@@ -38,7 +38,7 @@ bool demux_accepts(const struct qp *qp, struct link *link, const struct parsed_p
         return false;
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
            (qp->type == IBV_QPT_UD || (gid_equals(&wire->av.peer, &av->peer) &&
-                                       tunnel_equals(&wire->av.tunnel, &av->tunnel))) &&
+                                       tunnel_is_reverse_of(&av->tunnel, &wire->av.tunnel))) &&
            (!av->tunnel.network || passes_acl(qp, link, parsed));
 }
 

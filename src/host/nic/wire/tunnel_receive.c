@@ -36,7 +36,7 @@ static void answer_arp(struct link *link, const struct address_vector *av)
     struct ip_fields fields = link_fields_out(&link->socket, &reply_av);
     uint8_t bytes[VXLAN_ARP_BYTES];
 
-    if (!flow || !flow->destination || !flow->destination->is_here)
+    if (!flow || !flow->destination || !flow->destination->is_here || flow->path.hop_count)
         return;
     vxlan_write_arp(reply_av.tunnel.network, &fields, bytes);
     udp_send(&link->socket, &(struct udp_datagram){reply_av, bytes, sizeof(bytes), sizeof(bytes)},
@@ -128,6 +128,7 @@ bool tunnel_receive(struct nic *nic, struct link *link, struct address_vector *a
     const struct flow_entry *flow = check_source(link, av);
     if (unlikely(!flow))
         return false;
+    av->tunnel.return_network = flow->path.hop_count ? flow->source_network : 0;
     if (likely(flow->destination && net_is_local(flow->destination)))
         return true;
     if (gid_is_multicast(&inner.destination))

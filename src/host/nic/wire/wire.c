@@ -61,10 +61,7 @@ void wire_set_tunnel(struct qp *qp, const struct net_location *peer)
     const struct ibv_global_route *route = &qp->attributes.ah_attr.grh;
 
     wire->av = link_tunnel_av(wire->link, &peer->host, route->traffic_class,
-                              (struct tunnel){.network = vport->network,
-                                              .hop_limit = route->hop_limit,
-                                              vport->address,
-                                              peer->address});
+                              vport_tunnel(vport, &qp->acl.path, &peer->address, route->hop_limit));
     wire->is_unreachable = !wire->av.port || !link_reaches(wire->link, &peer->host);
 }
 

@@ -239,13 +239,11 @@ enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *ho
     const struct route *route = &work->route;
     struct link *link = qp->wire->link;
     const struct vport *vport = &qp->context->vport;
-    struct address_vector av = vport->network
-                                   ? link_tunnel_av(link, host, route->traffic_class,
-                                                    (struct tunnel){.network = vport->network,
-                                                                    .hop_limit = route->hop_limit,
-                                                                    vport->address,
-                                                                    route->destination})
-                                   : link_av(link, host, route->traffic_class, route->hop_limit);
+    struct address_vector av =
+        vport->network ? link_tunnel_av(link, host, route->traffic_class,
+                                        vport_tunnel(vport, &qp->acl.path, &route->destination,
+                                                     route->hop_limit))
+                       : link_av(link, host, route->traffic_class, route->hop_limit);
 
     if (!av.port || !link_reaches(link, host)) {
         link->counters.unsent_packets++;
