@@ -41,11 +41,12 @@ static void send_request(struct input *input)
 {
     struct control_request request = {
         SWAP_RELEASE,       take(input, 1) % 2,
-        take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}},
+        take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}, {"", "/a/b"}},
         DEFAULT_TUNING,     {.name = "a", "/dev/nbd0"}};
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
     mutate(input, &request.app_table, offsetof(struct app_table, apps[2]));
+    mutate(input, request.app_table.cgroups[1], 8);
     mutate(input, &request.tuning, sizeof(request.tuning));
     mutate(input, &request, sizeof(request));
     /* Make a string with no terminator. */
@@ -73,7 +74,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     bool is_connected = export_connect(&swap, name, &connection, &(struct reason){0}) == 0;
     send_request(&input);
     if (is_connected) {
-        REQUIRE(store_read(&swap.store, connection_application(&connection), &word, 0, 8) == 0 &&
+        REQUIRE(store_read(&swap.store, connection_application(&connection, 0), &word, 0, 8) == 0 &&
                 word == MARK);
         export_disconnect(&connection);
     }

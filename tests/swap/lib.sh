@@ -15,6 +15,11 @@ start_export() {
     SOCKET=$PWD/$1
 }
 
+# limit_link INTERFACE RATE: limits what the interface sends, with a queue that drops nothing.
+limit_link() {
+    tc qdisc replace dev "$1" root tbf rate "$2" burst 10kb limit 16mb
+}
+
 uri() {
     echo "nbd+unix:///${1-}?socket=$SOCKET"
 }

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "services/swap/cgroups/weights.h"
 #include "services/swap/scheduler/scheduler.h"
 #include "services/swap/scheduler/tuner.h"
 #include "unit/unit.h"
@@ -210,6 +211,45 @@ TEST(the_files_read_as_people_save_them)
                         sizeof(tuning));
 }
 
+TEST(cgroups_are_read_as_the_system_shows_them)
+{
+    static const char *const expected[] = {
+        "/system.slice/redis@1.service", "", "/a/b", "/c", "/d", "/sys/fs/cgroups"};
+
+    assert_int_equal(parse("ProcInfo\nAppsNum\n6\nProcName\na b c d e f\nprocCGROUPS\r\n"
+                           "/system.slice/redis@1.service - a//b/\r\n"
+                           "/sys/fs/cgroup/c, 0::/d /sys/fs/cgroups"),
+                     0);
+    for (size_t i = 0; i < ARRAY_SIZE(expected); i++)
+        assert_string_equal(app_table.cgroups[i], expected[i]);
+    assert_true(app_table_is_valid(&app_table));
+    strcpy(app_table.cgroups[1], "/../../block");
+    assert_false(app_table_is_valid(&app_table));
+}
+
+static unsigned bfq_weight(const char *path)
+{
+    return weights_for_bfq(&app_table, path, strlen(path));
+}
+
+TEST(bfq_weights_keep_the_ratios_across_levels)
+{
+    assert_int_equal(parse("ProcInfo\nAppsNum\n3\nProcName\na b c\nProcCgroups\n/s/a /s/b /sc\n"
+                           "ProcWeights\n3 1 2"),
+                     0);
+    assert_true(bfq_weight("/s") == 400 && bfq_weight("/sc") == 200);
+    assert_true(bfq_weight("/s/a") == 300 && bfq_weight("/s/b") == 100);
+
+    app_table.apps[2].weight = 40;
+    assert_true(bfq_weight("/s") == 100 && bfq_weight("/sc") == 1000 && bfq_weight("/s/a") == 300);
+    app_table.apps[2].weight = SWAP_MAX_WEIGHT;
+    assert_int_equal(bfq_weight("/s"), 1);
+
+    /* The others have weight 5 with the shared application, so the critical one counts as 80. */
+    app_table.apps[2].is_critical = true;
+    assert_true(bfq_weight("/s") == 50 && bfq_weight("/sc") == 1000);
+}
+
 TEST(a_bad_file_is_refused_with_its_line)
 {
     static const char *const cases[][2] = {
@@ -224,6 +264,9 @@ TEST(a_bad_file_is_refused_with_its_line)
         {"ProcInfo\nAppsNum\n1\nProcWeights\n0", "f:5: ProcWeights takes"},
         {"ProcInfo\nAppsNum\n1\nProcWeight\n3", "f:5: '3' belongs to no keyword"},
         {"ProcInfo\nAppsNum\n2\nProcThreadsNum\n1 1\nProcCoresAllocation\n4\n4", "f:8: core 4"},
+        {"ProcInfo\nAppsNum\n2\nProcCgroups\n/a a/", "f:5: two applications have the cgroup"},
+        {"ProcInfo\nAppsNum\n1\nProcCgroups\n/a/../b", "f:5: a cgroup's path is of"},
+        {"ProcInfo\nAppsNum\n1\nProcCgroup\n/sys/fs/cgroup/", "f:5: the root cgroup cannot"},
         {"SchedulerInfo\nSchedulerThreshold\n1.5", "f:3: SchedulerThreshold takes"},
         {"SchedulerInfo\nSchedulerPolicyBoundary\n0 5 5 9", "f:3: SchedulerPolicyBoundary takes"},
     };
@@ -244,6 +287,8 @@ int main(void)
         cmocka_unit_test(threads_come_on_demand_singly_or_at_once),
         cmocka_unit_test(an_automatic_threshold_and_boundaries_follow_the_peaks),
         cmocka_unit_test(the_files_read_as_people_save_them),
+        cmocka_unit_test(cgroups_are_read_as_the_system_shows_them),
+        cmocka_unit_test(bfq_weights_keep_the_ratios_across_levels),
         cmocka_unit_test(a_bad_file_is_refused_with_its_line),
     };
 

@@ -48,16 +48,29 @@ static void print_problems(const json_t *servers)
     }
 }
 
+static void print_cgroup_problems(const json_t *applications)
+{
+    const json_t *each;
+    size_t i;
+
+    json_array_foreach (applications, i, each) {
+        if (text_at(each, "cgroup_problem"))
+            printf("%s is not charged by its cgroup: %s\n", name_of(each),
+                   text_at(each, "cgroup_problem"));
+    }
+}
+
 int swap_print_status(json_t *status)
 {
     struct columns tables[] = {
-        {.alignment = "lrrl"}, {.alignment = "llrrr"}, {.alignment = "lrlrrrrr"}};
+        {.alignment = "lrrl"}, {.alignment = "llrrr"}, {.alignment = "lrlrrrrrl"}};
     json_t *each;
     size_t i;
     int error = 0;
 
     print_summary(status);
     print_problems(json_object_get(status, "servers"));
+    print_cgroup_problems(json_object_get(status, "applications"));
     columns_add(&tables[0], "EXPORT\tSIZE\tSTORED\tDEVICE");
     json_array_foreach (json_object_get(status, "exports"), i, each)
         columns_add(&tables[0], "%s\t%s\t%s\t%s", name_of(each), size_at(each, "size_bytes").text,
@@ -69,13 +82,14 @@ int swap_print_status(json_t *status)
                     bool_at(each, "up") ? "up" : "DOWN", size_at(each, "granted_bytes").text,
                     size_at(each, "quota_bytes").text, number_at(each, "disconnections"));
     columns_add(&tables[2],
-                "APPLICATION\tWEIGHT\tCRITICAL\tCORES\tLOADED\tSTORED\tPREFETCHED\tUSED");
+                "APPLICATION\tWEIGHT\tCRITICAL\tCORES\tLOADED\tSTORED\tPREFETCHED\tUSED\tCGROUP");
     json_array_foreach (json_object_get(status, "applications"), i, each)
-        columns_add(&tables[2], "%s\t%.0f\t%s\t%zu\t%s\t%s\t%s\t%s", name_of(each),
+        columns_add(&tables[2], "%s\t%.0f\t%s\t%zu\t%s\t%s\t%s\t%s\t%s", name_of(each),
                     number_at(each, "weight"), bool_at(each, "latency_critical") ? "yes" : "no",
                     json_array_size(json_object_get(each, "cores")),
                     size_at(each, "demand_bytes").text, size_at(each, "store_bytes").text,
-                    size_at(each, "prefetch_bytes").text, size_at(each, "prefetch_hit_bytes").text);
+                    size_at(each, "prefetch_bytes").text, size_at(each, "prefetch_hit_bytes").text,
+                    text_at(each, "cgroup") ? text_at(each, "cgroup") : "-");
     for (i = 0; i < ARRAY_SIZE(tables); i++) {
         putchar('\n');
         error |= columns_print(&tables[i]);

@@ -38,6 +38,26 @@ struct reader {
                 ##__VA_ARGS__),                                                        \
      -EINVAL)
 
+static bool is_printable(const char *text)
+{
+    while (isascii(*text) && isgraph(*text))
+        text++;
+    return !*text;
+}
+
+/* The export writes to a cgroup's files as root, so no path may lead out of the hierarchy. */
+static bool is_cgroup_path(const char *path)
+{
+    if (!memchr(path, '\0', CGROUP_PATH_SIZE) || !is_printable(path))
+        return false;
+    for (size_t length; *path; path += 1 + length) {
+        length = strcspn(path + 1, "/");
+        if (*path != '/' || (length <= 2 && strspn(path + 1, ".") == length))
+            return false;
+    }
+    return true;
+}
+
 bool app_table_is_valid(const struct app_table *app_table)
 {
     bool is_valid = app_table->count <= APP_TABLE_SIZE;
@@ -46,7 +66,7 @@ bool app_table_is_valid(const struct app_table *app_table)
         const struct app_config *config = &app_table->apps[i];
 
         is_valid = *config->name && memchr(config->name, '\0', SWAP_NAME_SIZE) && config->weight &&
-                   config->weight <= SWAP_MAX_WEIGHT;
+                   config->weight <= SWAP_MAX_WEIGHT && is_cgroup_path(app_table->cgroups[i]);
     }
     for (size_t i = 0; i < SWAP_CORES; i++)
         is_valid &= app_table->owners[i] <= app_table->count;
@@ -211,10 +231,8 @@ static int read_names(struct reader *reader)
             return -EINVAL;
         if (snprintf(apps[i].name, SWAP_NAME_SIZE, "%s", word) >= SWAP_NAME_SIZE)
             return REFUSE(reader, "a name has at most %d characters", SWAP_NAME_SIZE - 1);
-        for (; *word; word++) {
-            if (!isascii(*word) || !isgraph(*word))
-                return REFUSE(reader, "a name is of printable ASCII characters");
-        }
+        if (!is_printable(word))
+            return REFUSE(reader, "a name is of printable ASCII characters");
         for (uint32_t j = 0; j < i; j++) {
             if (strcmp(apps[i].name, apps[j].name) == 0)
                 return REFUSE(reader, "two applications are named '%s'", apps[i].name);
@@ -276,6 +294,49 @@ static int read_critical(struct reader *reader)
     return error;
 }
 
+/* Takes a path as /proc/PID/cgroup or systemctl shows it, or as the cgroup's folder. */
+static int read_cgroup(struct reader *reader, const char *word, char path[CGROUP_PATH_SIZE])
+{
+    const char *rest = word + (strncmp(word, "0::", 3) == 0 ? 3 : 0);
+    size_t length = 0;
+
+    if (strncmp(rest, CGROUP_ROOT "/", sizeof(CGROUP_ROOT)) == 0 || strcmp(rest, CGROUP_ROOT) == 0)
+        rest += strlen(CGROUP_ROOT);
+    for (size_t part; *(rest += strspn(rest, "/")); rest += part) {
+        part = strcspn(rest, "/");
+        if (length + 1 + part >= CGROUP_PATH_SIZE)
+            return REFUSE(reader, "a cgroup's path has at most %d characters",
+                          CGROUP_PATH_SIZE - 1);
+        length += sprintf(path + length, "/%.*s", (int)part, rest);
+    }
+    if (!length)
+        return REFUSE(reader, "the root cgroup cannot be an application; '-' means no cgroup");
+    if (!is_cgroup_path(path))
+        return REFUSE(reader, "a cgroup's path is of printable ASCII characters, and has no "
+                              "'.' or '..' between its slashes");
+    return 0;
+}
+
+static int read_cgroups(struct reader *reader)
+{
+    char(*cgroups)[CGROUP_PATH_SIZE] =
+        memset(reader->app_table->cgroups, 0, sizeof(reader->app_table->cgroups));
+    const char *word;
+
+    if (require_count(reader))
+        return -EINVAL;
+    for (uint32_t i = 0; i < reader->app_table->count; i++) {
+        if (read_value(reader, i, &word) ||
+            (strcmp(word, "-") != 0 && read_cgroup(reader, word, cgroups[i])))
+            return -EINVAL;
+        for (uint32_t j = 0; *cgroups[i] && j < i; j++) {
+            if (strcmp(cgroups[i], cgroups[j]) == 0)
+                return REFUSE(reader, "two applications have the cgroup '%.200s'", cgroups[i]);
+        }
+    }
+    return 0;
+}
+
 int app_table_parse(char *text, size_t size, const char *name, struct app_table *app_table,
                     struct reason *reason)
 {
@@ -286,6 +347,8 @@ int app_table_parse(char *text, size_t size, const char *name, struct app_table 
         {"ProcName", read_names},
         {"ProcThreadsNum", read_core_counts},
         {"ProcCoresAllocation", read_owners},
+        {"ProcCgroups", read_cgroups},
+        {"ProcCgroup", read_cgroups}, /* Otherwise this slip and its paths would pass as prose. */
         {"ProcWeights", read_weights},
         {"ProcLatencyCritical", read_critical},
         {0},

@@ -15,6 +15,8 @@
 #define SWAP_CORES 1024
 #define SWAP_MAX_WEIGHT 1000000
 #define APP_TABLE_SIZE 50
+#define CGROUP_ROOT "/sys/fs/cgroup"
+#define CGROUP_PATH_SIZE 256
 
 /* The choices that RemoteSwap makes at compile time. They are fixed when an export starts. */
 struct switches {
@@ -52,11 +54,13 @@ struct app_config {
     uint32_t weight;
 };
 
-/* The configured applications, and the cores that they own. */
+/* The configured applications, and the cores and cgroups that they own. */
 struct app_table {
     uint32_t count;
     struct app_config apps[APP_TABLE_SIZE];
     uint8_t owners[SWAP_CORES]; /* For each core, its application's index plus one, or zero. */
+    /* Each application's cgroup below CGROUP_ROOT, in the form "/a/b"; or an empty string. */
+    char cgroups[APP_TABLE_SIZE][CGROUP_PATH_SIZE];
 };
 
 /* Check a struct that came from a socket. The parsers' results always pass. */

@@ -1,6 +1,10 @@
 #include "services/swap/export/export.h"
 
 #include <errno.h>
+#include <linux/major.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "base/units.h"
 
@@ -14,6 +18,17 @@ static void reset_partitions(struct swap_export *swap)
 {
     for (uint32_t i = 0; i < swap->settings.partition_count; i++)
         configure_application(swap, &swap->applications[i], &swap->settings.partitions[i].config);
+}
+
+static struct partition *find_partition(struct swap_export *swap, const char *name, size_t length)
+{
+    for (uint32_t i = 0; i < swap->settings.partition_count; i++) {
+        const char *own = swap->settings.partitions[i].config.name;
+
+        if (strlen(own) == length && strncmp(own, name, length) == 0)
+            return &swap->partitions[i];
+    }
+    return NULL;
 }
 
 int export_open(struct swap_export *swap, struct reason *reason)
@@ -31,6 +46,11 @@ int export_open(struct swap_export *swap, struct reason *reason)
         size += align_up(settings->partitions[i].size_bytes, chunk_bytes);
     }
 
+    const struct partition *shared = find_partition(swap, "", 0);
+    attribution_init(&swap->attribution,
+                     shared ? shared->settings->size_bytes / SWAP_PAGE_BYTES : 0,
+                     threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
+
     int error = store_open(&swap->store, settings, chunk_bytes, size / chunk_bytes, reason);
     pthread_mutex_lock(&swap->store.lock);
     for (size_t i = 0; i < ARRAY_SIZE(swap->applications); i++)
@@ -40,15 +60,10 @@ int export_open(struct swap_export *swap, struct reason *reason)
     return error;
 }
 
-static struct partition *find_partition(struct swap_export *swap, const char *name, size_t length)
+void export_close(struct swap_export *swap)
 {
-    for (uint32_t i = 0; i < swap->settings.partition_count; i++) {
-        const char *own = swap->settings.partitions[i].config.name;
-
-        if (strlen(own) == length && strncmp(own, name, length) == 0)
-            return &swap->partitions[i];
-    }
-    return NULL;
+    store_close(&swap->store);
+    attribution_destroy(&swap->attribution);
 }
 
 static int add_queue(struct nbd_connection *connection, struct reason *reason)
@@ -97,15 +112,36 @@ void export_disconnect(struct nbd_connection *connection)
     pthread_mutex_unlock(&connection->swap->store.lock);
 }
 
-struct application *connection_application(const struct nbd_connection *connection)
+struct application *connection_application(const struct nbd_connection *connection, uint64_t offset)
 {
     struct swap_export *swap = connection->swap;
     const struct partition *partition = connection->partition;
     int core = connection->queue >= 0 ? partition->cores[connection->queue] : connection->core;
     bool is_shared = !*partition->settings->config.name;
-    struct application *owner = is_shared && core >= 0 ? swap->owners[core] : NULL;
+    struct application *owner = NULL;
 
+    if (is_shared && connection->queue >= 0)
+        owner = swap->by_label[labels_get(&swap->attribution.labels, offset / SWAP_PAGE_BYTES)];
+    if (is_shared && !owner && core >= 0)
+        owner = swap->owners[core];
     return owner ? owner : &swap->applications[partition - swap->partitions];
+}
+
+void export_follow_cgroups(struct swap_export *swap, bool checks_now)
+{
+    const struct partition *shared = find_partition(swap, "", 0);
+    struct attribution_plan plan = {.app_table = swap->app_table};
+    char device[NBD_DEVICE_SIZE] = "";
+    struct stat status;
+
+    pthread_mutex_lock(&swap->store.lock);
+    if (shared && swap->settings.is_for_swap)
+        memcpy(device, shared->device, sizeof(device));
+    pthread_mutex_unlock(&swap->store.lock);
+    if (*device && stat(device, &status) == 0 && S_ISBLK(status.st_mode) &&
+        major(status.st_rdev) == NBD_MAJOR)
+        plan.device = status.st_rdev;
+    attribution_update(&swap->attribution, &plan, checks_now);
 }
 
 bool export_is_attached(struct swap_export *swap)
@@ -122,8 +158,7 @@ bool export_is_attached(struct swap_export *swap)
 /* Installs an application table. An entry with a partition's name configures that partition. */
 static void apply_app_table(struct swap_export *swap, const struct app_table *app_table)
 {
-    struct application *by_index[1 + APP_TABLE_SIZE] = {0};
-
+    swap->app_table = *app_table;
     reset_partitions(swap);
     for (uint32_t i = 0; i < APP_TABLE_SIZE; i++) {
         const struct app_config *config = i < app_table->count ? &app_table->apps[i] : NULL;
@@ -136,12 +171,12 @@ static void apply_app_table(struct swap_export *swap, const struct app_table *ap
             own->prefetch_hits = 0;
             *own->config.name = '\0';
         }
-        by_index[1 + i] = partition ? &swap->applications[partition - swap->partitions] : own;
+        swap->by_label[1 + i] = partition ? &swap->applications[partition - swap->partitions] : own;
         if (config)
-            configure_application(swap, by_index[1 + i], config);
+            configure_application(swap, swap->by_label[1 + i], config);
     }
     for (size_t i = 0; i < SWAP_CORES; i++)
-        swap->owners[i] = by_index[app_table->owners[i]];
+        swap->owners[i] = swap->by_label[app_table->owners[i]];
 }
 
 static void note_attachment(struct swap_export *swap, const struct nbd_attachment *attachment)
@@ -169,5 +204,6 @@ json_t *export_handle_request(struct swap_export *swap, const struct control_req
     if (*request->attachment.device)
         note_attachment(swap, &request->attachment);
     pthread_mutex_unlock(&store->lock);
+    export_follow_cgroups(swap, request->has_app_table);
     return export_describe(swap);
 }

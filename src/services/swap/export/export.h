@@ -3,12 +3,14 @@
  * decides which application each request is charged to.
  *
  * nbdkit's threads and the command thread call these functions. The store's lock protects the
- * state. `owners` and `cores` are atomic so that connection_application() needs no lock.
+ * state. `owners`, `by_label` and `cores` are atomic so that connection_application() needs no
+ * lock.
  */
 #pragma once
 
 #include <jansson.h>
 
+#include "services/swap/cgroups/attribution.h"
 #include "services/swap/export/control.h"
 #include "services/swap/store/store.h"
 
@@ -34,6 +36,10 @@ struct swap_export {
     struct application applications[MAX_PARTITIONS + APP_TABLE_SIZE];
     /* The application that owns each core, or NULL. */
     struct application *_Atomic owners[SWAP_CORES];
+    /* The table that was last applied. An application's label is its index there, plus one. */
+    struct app_table app_table;
+    struct application *_Atomic by_label[1 + APP_TABLE_SIZE];
+    struct attribution attribution;
 };
 
 struct nbd_connection {
@@ -43,9 +49,10 @@ struct nbd_connection {
 };
 
 /*
- * `swap` must be zeroed apart from its settings. Call store_close() whether or not this succeeds.
+ * `swap` must be zeroed apart from its settings. Call export_close() whether or not this succeeds.
  */
 int export_open(struct swap_export *swap, struct reason *reason);
+void export_close(struct swap_export *swap);
 
 /*
  * `name` is a partition's name, optionally followed by "@CORE" or KERNEL_SUFFIX. Returns 0 or a
@@ -56,10 +63,18 @@ int export_connect(struct swap_export *swap, const char *name, struct nbd_connec
 void export_disconnect(struct nbd_connection *connection);
 
 /*
- * The application that the connection's requests are charged to: on the shared partition, the owner
- * of the connection's core if there is one, and otherwise the partition's own.
+ * The application that the request at `offset` in the partition is charged to. On the shared
+ * partition, that is the owner of the request's cgroup, or else of the connection's core. Otherwise
+ * it is the partition's own application.
  */
-struct application *connection_application(const struct nbd_connection *connection);
+struct application *connection_application(const struct nbd_connection *connection,
+                                           uint64_t offset);
+
+/*
+ * Tells the attribution by cgroup of the applications and of the shared partition's device. The
+ * command thread calls this regularly. `checks_now` is as for attribution_update().
+ */
+void export_follow_cgroups(struct swap_export *swap, bool checks_now);
 
 /* Whether the kernel is connected to any partition. */
 bool export_is_attached(struct swap_export *swap);

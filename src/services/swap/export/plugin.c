@@ -143,7 +143,7 @@ static int get_ready(void)
     int error = prepare_process(&reason);
 
     if (!error && ((error = export_open(&swap, &reason)) || (error = listen_for_commands(&reason))))
-        store_close(&swap.store);
+        export_close(&swap);
     if (error) {
         log_line("%s", reason.text);
         exit(EXIT_FAILURE);
@@ -236,7 +236,7 @@ static void close_export(void)
 {
     unlink(control_address(swap.settings.socket).sun_path);
     unlink(swap.settings.socket);
-    store_close(&swap.store);
+    export_close(&swap);
 }
 
 /*
@@ -277,6 +277,7 @@ static void *run_command_thread(void *unused)
             watched[0].revents)
             control_serve(listener, handle_request);
         log_wrong_secrets(&swap.store);
+        export_follow_cgroups(&swap, false);
         if (eventfd_read(shutdown_fd, &(eventfd_t){0}))
             continue;
         if (export_is_attached(&swap)) {
@@ -402,22 +403,22 @@ static int to_nbdkit_result(int error)
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    return to_nbdkit_result(store_read(&swap.store, connection_application(connection), bytes,
-                                       partition_of(connection)->offset + offset, size));
+    return to_nbdkit_result(store_read(&swap.store, connection_application(connection, offset),
+                                       bytes, partition_of(connection)->offset + offset, size));
 }
 
 static int write_bytes(void *connection, const void *bytes, uint32_t size, uint64_t offset,
                        uint32_t flags)
 {
     (void)flags;
-    return to_nbdkit_result(store_write(&swap.store, connection_application(connection), bytes,
-                                        partition_of(connection)->offset + offset, size));
+    return to_nbdkit_result(store_write(&swap.store, connection_application(connection, offset),
+                                        bytes, partition_of(connection)->offset + offset, size));
 }
 
 static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
-    return to_nbdkit_result(store_discard(&swap.store, connection_application(connection),
+    return to_nbdkit_result(store_discard(&swap.store, connection_application(connection, offset),
                                           partition_of(connection)->offset + offset, size));
 }
 

@@ -80,7 +80,26 @@ static json_t *describe_scheduler(const struct traffic *traffic)
         bytes_of(traffic->scheduler.window_pages));
 }
 
-static json_t *describe_applications(const struct swap_export *copy, const struct swap_export *swap)
+/* Adds the keys "cgroup" and "cgroup_problem" to the description of an application. */
+static json_t *add_cgroup(json_t *description, struct swap_export *swap,
+                          const struct application *application)
+{
+    const char *cgroup = NULL;
+    struct reason problem = {0};
+
+    for (uint32_t i = 0; i < swap->app_table.count; i++) {
+        if (swap->by_label[1 + i] == application && *swap->app_table.cgroups[i]) {
+            cgroup = swap->app_table.cgroups[i];
+            problem = attribution_problem(&swap->attribution, i);
+        }
+    }
+    json_object_update_new(description,
+                           json_pack("{s:s?, s:s?}", "cgroup", cgroup, "cgroup_problem",
+                                     *problem.text ? problem.text : NULL));
+    return description;
+}
+
+static json_t *describe_applications(const struct swap_export *copy, struct swap_export *swap)
 {
     json_t *applications = json_array();
 
@@ -95,14 +114,15 @@ static json_t *describe_applications(const struct swap_export *copy, const struc
             if (copy->owners[core] == &swap->applications[i])
                 json_array_append_new(cores, json_integer(core));
         }
-        json_array_append_new(applications,
-                              json_pack("{s:s, s:i, s:b, s:o, s:I, s:I, s:I, s:I}", "name",
-                                        each->config.name, "weight", each->config.weight,
-                                        "latency_critical", each->config.is_critical, "cores",
-                                        cores, "demand_bytes", bytes_of(each->pages[KIND_DEMAND]),
-                                        "store_bytes", bytes_of(each->pages[KIND_STORE]),
-                                        "prefetch_bytes", bytes_of(each->pages[KIND_PREFETCH]),
-                                        "prefetch_hit_bytes", bytes_of(each->prefetch_hits)));
+
+        json_t *description =
+            json_pack("{s:s, s:i, s:b, s:o, s:I, s:I, s:I, s:I}", "name", each->config.name,
+                      "weight", each->config.weight, "latency_critical", each->config.is_critical,
+                      "cores", cores, "demand_bytes", bytes_of(each->pages[KIND_DEMAND]),
+                      "store_bytes", bytes_of(each->pages[KIND_STORE]), "prefetch_bytes",
+                      bytes_of(each->pages[KIND_PREFETCH]), "prefetch_hit_bytes",
+                      bytes_of(each->prefetch_hits));
+        json_array_append_new(applications, add_cgroup(description, swap, &swap->applications[i]));
     }
     return applications;
 }

@@ -1,6 +1,5 @@
 #include "services/swap/scheduler/scheduler.h"
 
-#define CRITICAL_WEIGHT 16 /* Not a strict priority, so that the other applications progress. */
 /* Stores keep a quarter, since no memory is freed until a store completes. */
 #define LOADS_WEIGHT 3
 #define PAGE_COST_NS (4 * MICROSECOND)

@@ -12,6 +12,8 @@
 #include "sched/fair.h"
 #include "services/swap/config/tuning.h"
 
+#define CRITICAL_WEIGHT 16 /* Not a strict priority, so that the other applications progress. */
+
 enum swap_kind {
     KIND_DEMAND,
     KIND_STORE,
