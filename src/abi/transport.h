@@ -125,6 +125,20 @@ static inline bool gid_is_multicast(const union ibv_gid *gid)
     return gid_is_ipv4(gid) ? gid->raw[GID_IPV4_OFFSET] >> 4 == 0xe : gid->raw[0] == 0xff;
 }
 
+/* Whether the GID stands for every host of a network: 255.255.255.255, 224.0.0.1 or ff02::1. */
+static inline bool gid_is_broadcast(const union ibv_gid *gid)
+{
+    return gid_equals(gid, &(union ibv_gid){{[10] = 0xff, 0xff, 0xff, 0xff, 0xff, 0xff}}) ||
+           gid_equals(gid, &(union ibv_gid){{[10] = 0xff, 0xff, 224, 0, 0, 1}}) ||
+           gid_equals(gid, &(union ibv_gid){{0xff, 0x02, [15] = 1}});
+}
+
+/* Whether a datagram to the GID is for the QPs that have attached to that GID. */
+static inline bool gid_is_group(const union ibv_gid *gid)
+{
+    return gid_is_multicast(gid) || gid_is_broadcast(gid);
+}
+
 /* Whether the GID can be one host's address: not multicast, not zero, and not broadcast. */
 static inline bool gid_is_unicast(const union ibv_gid *gid)
 {

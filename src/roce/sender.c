@@ -22,7 +22,11 @@ void sender_init(struct sender *sender, const struct ibv_qp_attr *attributes, ui
 
 static uint64_t timeout_ns(const struct sender *sender)
 {
-    return max_u64(ack_timeout_ns(sender->attributes->timeout), MIN_TIMEOUT_NS);
+    uint64_t least_ns = unlikely(sender->least_silence_ns)
+                            ? sender->least_silence_ns / (sender->attributes->retry_cnt + 1)
+                            : MIN_TIMEOUT_NS;
+
+    return max_u64(ack_timeout_ns(sender->attributes->timeout), least_ns);
 }
 
 static uint64_t probe_wait_ns(const struct sender *sender)

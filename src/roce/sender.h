@@ -68,6 +68,9 @@ struct sender {
     uint32_t in_flight_bytes; /* The sum of the bursts' costs. */
     /* If set, the request that contains `unacked` has failed for good. */
     enum ibv_wc_status failure;
+    /* If the caller sets this, the timeout is lengthened so that the retries last at least as long.
+     */
+    uint64_t least_silence_ns;
 
     bool is_probing;     /* One packet may be sent, and no more until it is answered. */
     bool is_speculative; /* It last went back to probe, with no evidence that a packet was lost. */

@@ -91,6 +91,20 @@ uint32_t vxlan_read(const uint8_t *bytes, uint32_t size, uint32_t *network, stru
                : 0;
 }
 
+bool vxlan_read_group_frame(const uint8_t *bytes, uint32_t size, uint32_t *network,
+                            struct ip_fields *inner)
+{
+    uint16_t type = vxlan_read_type(bytes, size, network);
+
+    if (type == ETHERTYPE_IP && size >= VXLAN_FRAME_BYTES + IPV4_HEADER_BYTES)
+        read_ipv4(bytes + VXLAN_FRAME_BYTES, inner);
+    else if (type == ETHERTYPE_IPV6 && size >= VXLAN_FRAME_BYTES + IPV6_HEADER_BYTES)
+        read_ipv6(bytes + VXLAN_FRAME_BYTES, inner);
+    else
+        return false;
+    return bytes[VXLAN_HEADER_BYTES] & 1;
+}
+
 bool vxlan_read_arp(const uint8_t *bytes, uint32_t size, uint32_t *network, struct ip_fields *inner)
 {
     *inner = (struct ip_fields){0};

@@ -47,6 +47,29 @@ uint32_t vxlan_read(const uint8_t *bytes, uint32_t size, uint32_t *network,
                     struct ip_fields *inner);
 
 /*
+ * Returns whether the bytes are an IP packet of any protocol, with a VNI and a broadcast or
+ * multicast MAC address. Only the addresses in `inner` are meaningful.
+ */
+bool vxlan_read_group_frame(const uint8_t *bytes, uint32_t size, uint32_t *network,
+                            struct ip_fields *inner);
+
+/*
+ * A flag of the VXLAN header, which RFC 7348 reserves, asks a service node to replicate the frame.
+ * Only daemons send the flag, and only to daemons.
+ */
+#define VXLAN_REPLICATE 0x02
+
+static inline bool vxlan_asks_to_replicate(const uint8_t *header)
+{
+    return *header & VXLAN_REPLICATE;
+}
+
+static inline void vxlan_set_replicate(uint8_t *header, bool replicates)
+{
+    *header = (*header & ~VXLAN_REPLICATE) | (replicates ? VXLAN_REPLICATE : 0);
+}
+
+/*
  * Returns whether the bytes are an ARP request. If so, `inner->source` asks for
  * `inner->destination`.
  */

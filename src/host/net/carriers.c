@@ -6,5 +6,13 @@ void carriers_visit(const struct intent *intent, carrier_visitor *visit, void *a
         const struct intent_endpoint *endpoint = &intent->endpoints[i];
 
         visit(endpoint->network->group, endpoint->host, argument);
+        if (endpoint->standby)
+            visit(endpoint->network->group, endpoint->standby, argument);
+    }
+    for (uint32_t i = 0; i < intent->network_count; i++) {
+        const struct intent_network *network = &intent->networks[i];
+
+        for (uint32_t j = 0; network->uses_service_nodes && j < intent->service_node_count; j++)
+            visit(network->group, intent->service_nodes[j], argument);
     }
 }

@@ -50,6 +50,8 @@ static json_t *flatten(const json_t *document)
 
     if ((each = json_object_get(document, "vxlan_port")))
         json_object_set(items, "vxlan_port", each);
+    if ((each = json_object_get(document, "service_nodes")))
+        json_object_set(items, "service_nodes", each);
     json_object_foreach (json_object_get(document, "hosts"), name, each)
         add_item(items, json_sprintf("host %s", name), json_incref(each));
     json_object_foreach (json_object_get(document, "accounts"), name, each)
@@ -147,9 +149,18 @@ static bool involves_account(const json_t *network, const char *account)
     return member_equals(network, "owner", account);
 }
 
+/* Copies the host that `name` names, if any, from the document into the view. */
+static void show_host(json_t *view, const json_t *document, const json_t *name)
+{
+    const char *host = json_string_value(name);
+
+    json_object_set(json_object_get(view, "hosts"), host,
+                    json_object_get(json_object_get(document, "hosts"), host));
+}
+
 json_t *changes_view_for(const json_t *document, const char *account)
 {
-    json_t *view = intent_blank(), *network, *endpoint;
+    json_t *view = intent_blank(), *network, *endpoint, *node;
     json_t *own = json_object_get(json_object_get(document, "accounts"), account);
     size_t i, j;
 
@@ -159,13 +170,15 @@ json_t *changes_view_for(const json_t *document, const char *account)
             continue;
         json_array_append(json_object_get(view, "networks"), network);
         json_array_foreach (json_object_get(network, "endpoints"), j, endpoint) {
-            const char *host =
-                string_member(endpoint, string_member(endpoint, "host") ? "host" : "gateway");
-
-            json_object_set(json_object_get(view, "hosts"), host,
-                            json_object_get(json_object_get(document, "hosts"), host));
+            show_host(view, document, json_object_get(endpoint, "host"));
+            show_host(view, document, json_object_get(endpoint, "gateway"));
+            show_host(view, document, json_object_get(endpoint, "standby"));
         }
     }
+    if (json_array_size(json_object_get(view, "networks")))
+        json_object_set(view, "service_nodes", json_object_get(document, "service_nodes"));
+    json_array_foreach (json_object_get(view, "service_nodes"), i, node)
+        show_host(view, document, node);
     if (own)
         json_object_set_new(view, "accounts", json_pack("{s:O}", account, own));
     return view;

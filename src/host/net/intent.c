@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json_text.h"
+#include "host/net/roles.h"
 #include "host/net/rules.h"
 #include "params/terms.h"
 
@@ -113,22 +114,28 @@ static int read_hosts(struct intent_compiler *compiler, const struct json_field 
     return 0;
 }
 
-static int read_location(const struct intent *intent, const struct json_field *field,
+static int read_location(struct intent *intent, const struct json_field *field,
                          struct intent_endpoint *endpoint)
 {
-    struct json_field host = field_member(field, "host"), gateway = field_member(field, "gateway");
-    const struct json_field *given = gateway.value ? &gateway : &host;
-    const char *name = json_string_value(given->value);
+    struct json_field host = field_member(field, "host");
+    const char *name = json_string_value(host.value);
     const json_t *index = name ? json_object_get(intent->host_indices, name) : NULL;
 
-    endpoint->is_physical = gateway.value;
-    if (gateway.value && (host.value || endpoint->account || endpoint->is_exposed))
+    endpoint->is_physical = field_member(field, "gateway").value;
+    if (endpoint->is_physical && (host.value || endpoint->account || endpoint->is_exposed))
         return REFUSE(field, "a peer behind a gateway has no host, account or exposed");
+    if (endpoint->is_physical)
+        return roles_read_gateways(intent, field, &endpoint->host, &endpoint->standby) ||
+                       roles_read_groups(field, endpoint)
+                   ? -EINVAL
+                   : 0;
+    if (field_member(field, "standby").value || field_member(field, "groups").value)
+        return REFUSE(field, "only a peer behind a gateway has a standby or groups");
     if (!index)
-        return REFUSE(given, "%sgive one of the names in \"hosts\"", name ? "" : "it is missing; ");
+        return REFUSE(&host, "%sgive one of the names in \"hosts\"", name ? "" : "it is missing; ");
 
     struct intent_host *found = &intent->hosts[json_integer_value(index)];
-    found->is_daemon |= endpoint->account || endpoint->is_physical;
+    found->is_daemon |= endpoint->account != NULL;
     endpoint->host = found;
     return 0;
 }
@@ -136,8 +143,8 @@ static int read_location(const struct intent *intent, const struct json_field *f
 static int read_endpoint(struct intent_compiler *compiler, const struct json_field *field,
                          struct intent_network *network)
 {
-    static const char *const keys[] = {"name",    "host",    "address", "account",
-                                       "gateway", "exposed", NULL};
+    static const char *const keys[] = {"name",    "host",   "address", "account", "gateway",
+                                       "standby", "groups", "exposed", NULL};
     struct intent *intent = compiler->intent;
     struct intent_endpoint *endpoint = &network->endpoints[network->endpoint_count++];
     struct json_field name = field_member(field, "name"), address = field_member(field, "address");
@@ -171,8 +178,8 @@ static int read_endpoint(struct intent_compiler *compiler, const struct json_fie
 
 static int read_network(struct intent_compiler *compiler, const struct json_field *field)
 {
-    static const char *const keys[] = {"name",    "id",    "owner", "endpoints",
-                                       "default", "rules", NULL};
+    static const char *const keys[] = {"name",    "id",    "owner",       "endpoints",
+                                       "default", "rules", "replication", NULL};
     struct intent *intent = compiler->intent;
     struct intent_network *network = &intent->networks[intent->network_count++];
     struct json_field name = field_member(field, "name"), id = field_member(field, "id");
@@ -197,6 +204,8 @@ static int read_network(struct intent_compiler *compiler, const struct json_fiel
         if (read_endpoint(compiler, &endpoint, network))
             return -EINVAL;
     }
+    if (roles_read_replication(intent, field, network))
+        return -EINVAL;
     return rules_compile(field, intent, network);
 }
 
@@ -277,8 +286,8 @@ static int read_accounts(struct intent *intent, const struct json_field *account
 
 static int read_document(struct intent_compiler *compiler, const struct json_field *root)
 {
-    static const char *const keys[] = {"version",  "vxlan_port", "hosts",
-                                       "networks", "accounts",   NULL};
+    static const char *const keys[] = {"version",  "vxlan_port",    "hosts", "networks",
+                                       "accounts", "service_nodes", NULL};
     struct json_field version = field_member(root, "version"),
                       port = field_member(root, "vxlan_port");
     struct json_field hosts = field_member(root, "hosts"),
@@ -295,6 +304,7 @@ static int read_document(struct intent_compiler *compiler, const struct json_fie
         return -EINVAL;
     compiler->intent->vxlan_port = vxlan_port;
     if ((hosts.value && (error = read_hosts(compiler, &hosts))) ||
+        (error = roles_read_service_nodes(compiler->intent, root)) ||
         (error = read_networks(compiler, &networks)))
         return error;
     return read_accounts(compiler->intent, &accounts);

@@ -12,11 +12,12 @@
 #include "host/net/flows.h"
 
 #define INTENT_VERSION 1
+#define INTENT_MAX_SERVICE_NODES 16
 
 struct intent_host {
     const char *name;
     union ibv_gid address;
-    /* The host is a gateway or has an account's endpoint, so its packets must be authenticated. */
+    /* The host has a role or an account's endpoint, so its packets must be authenticated. */
     bool is_daemon;
 };
 
@@ -26,8 +27,10 @@ struct intent_endpoint {
     const char *account; /* NULL if no daemon serves the endpoint. */
     const struct intent_network *network;
     const struct intent_host *host;
-    bool is_physical; /* A physical RoCEv2 peer. `host` is then its gateway. */
-    bool is_exposed;  /* The network's physical peers may reach this endpoint. */
+    const struct intent_host *standby; /* Of a physical peer's gateway, or NULL. */
+    const json_t *groups;              /* A physical peer's multicast addresses, or NULL. */
+    bool is_physical;                  /* A physical RoCEv2 peer. `host` is then its gateway. */
+    bool is_exposed;                   /* The network's physical peers may reach this endpoint. */
 };
 
 struct intent_network {
@@ -36,6 +39,7 @@ struct intent_network {
     /* Networks that can exchange packets form a group, and all point to the same one of them. */
     const struct intent_network *group;
     struct flows flows;
+    bool uses_service_nodes; /* Service nodes replicate its broadcast and multicast. */
     uint32_t endpoint_count;
     struct intent_endpoint *endpoints;
 };
@@ -55,6 +59,8 @@ struct intent {
     struct intent_network *networks;
     struct intent_endpoint *endpoints;
     struct net_account *accounts;
+    uint32_t service_node_count;
+    const struct intent_host *service_nodes[INTENT_MAX_SERVICE_NODES];
     json_t *host_indices, *endpoint_indices; /* These map a name to an index. */
 };
 

@@ -3,7 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/digest.h"
 #include "host/net/carriers.h"
+#include "host/net/table_roles.h"
 
 struct table_builder {
     struct net_table *table;
@@ -35,6 +37,18 @@ static void *duplicate(const void *elements, size_t count, size_t size)
     return copy ? memcpy(copy, elements, count * size) : NULL;
 }
 
+/* `standby` may be NULL. The gateway is active at first. */
+static void add_standby(const struct table_builder *builder, struct net_location *location,
+                        const struct intent_host *standby)
+{
+    if (!standby)
+        return;
+    location->has_standby = true;
+    location->gateways[0] = location->host;
+    location->gateways[1] = standby->address;
+    builder->is_peer[standby - builder->intent->hosts] = true;
+}
+
 static void add_location(const struct table_builder *builder, struct carried_network *network,
                          const struct intent_endpoint *endpoint)
 {
@@ -49,7 +63,17 @@ static void add_location(const struct table_builder *builder, struct carried_net
                                       .is_exposed = endpoint->is_exposed,
                                       .host_is_daemon = endpoint->host->is_daemon};
     builder->is_peer[endpoint->host - builder->intent->hosts] |= !net_is_local(location);
-    network->has_gateway_here |= is_here && endpoint->is_physical;
+    /* Endpoints without an account count as one sender for each network. */
+    location->sender_key = endpoint->account ? digest_bytes(0xcbf29ce484222325, endpoint->account,
+                                                            strlen(endpoint->account))
+                                             : network->id;
+    add_standby(builder, location, endpoint->standby);
+    network->has_gateway_here |=
+        endpoint->is_physical && net_is_reached_through(location, &table->host);
+    if (endpoint->standby && endpoint->standby != builder->host)
+        network->hosts[network->host_count++] = endpoint->standby->address;
+    if (!is_here && !location->host_is_daemon)
+        network->plain_hosts[network->plain_host_count++] = location->host;
     if (!is_here) {
         network->hosts[network->host_count++] = location->host;
     } else if (endpoint->account) {
@@ -59,18 +83,6 @@ static void add_location(const struct table_builder *builder, struct carried_net
         snprintf(local->name, sizeof(local->name), "%s", endpoint->name);
         snprintf(location->account, sizeof(location->account), "%s", endpoint->account);
     }
-}
-
-static void deduplicate_hosts(struct carried_network *network)
-{
-    uint32_t kept = 0;
-
-    qsort(network->hosts, network->host_count, sizeof(*network->hosts), compare_addresses);
-    for (uint32_t i = 0; i < network->host_count; i++) {
-        if (!kept || !gid_equals(&network->hosts[i], &network->hosts[kept - 1]))
-            network->hosts[kept++] = network->hosts[i];
-    }
-    network->host_count = kept;
 }
 
 static bool add_network(const struct table_builder *builder, const struct intent_network *source)
@@ -84,16 +96,26 @@ static bool add_network(const struct table_builder *builder, const struct intent
         .flows = {flows->allows_by_default, flows->rule_count,
                   duplicate(flows->rules, flows->rule_count, sizeof(*flows->rules))},
         .locations = calloc(source->endpoint_count + 1, sizeof(*network->locations)),
-        .hosts = calloc(source->endpoint_count + 1, sizeof(*network->hosts)),
+        .hosts = calloc(2 * source->endpoint_count + 1, sizeof(*network->hosts)),
+        .plain_hosts = calloc(source->endpoint_count + 1, sizeof(*network->plain_hosts)),
+        .uses_service_nodes = source->uses_service_nodes,
     };
-    if (!network->flows.rules || !network->locations || !network->hosts)
+    if (!network->flows.rules || !network->locations || !network->hosts || !network->plain_hosts)
         return false;
     for (uint32_t i = 0; i < source->endpoint_count; i++)
         add_location(builder, network, &source->endpoints[i]);
     qsort(network->locations, network->location_count, sizeof(*network->locations),
           compare_addresses);
-    deduplicate_hosts(network);
-    return true;
+    network->host_count = table_roles_deduplicate(network->hosts, network->host_count);
+    network->plain_host_count =
+        table_roles_deduplicate(network->plain_hosts, network->plain_host_count);
+    for (uint32_t i = 0; source->uses_service_nodes && i < builder->intent->service_node_count;
+         i++) {
+        const struct intent_host *node = builder->intent->service_nodes[i];
+
+        builder->is_peer[node - builder->intent->hosts] |= node != builder->host;
+    }
+    return table_roles_list_groups(network, source, builder->host);
 }
 
 static const struct intent_host *find_host(const struct intent *intent,
@@ -152,6 +174,12 @@ static bool fill_table(struct table_builder *builder)
     const struct intent *intent = builder->intent;
     size_t carried_count = 1, local_count = 1;
 
+    table->vxlan_port = intent->vxlan_port;
+    table->has_host = builder->host;
+    if (builder->host) {
+        table->host = builder->host->address;
+        snprintf(table->host_name, sizeof(table->host_name), "%s", builder->host->name);
+    }
     carriers_visit(intent, mark_carried, builder);
     for (uint32_t i = 0; i < intent->network_count; i++)
         carried_count += is_carried(builder, &intent->networks[i]);
@@ -171,7 +199,7 @@ static bool fill_table(struct table_builder *builder)
     qsort(table->networks, table->network_count, sizeof(*table->networks), compare_ids);
     qsort(table->endpoints, table->endpoint_count, sizeof(*table->endpoints), compare_names);
     qsort(table->accounts, table->account_count, sizeof(*table->accounts), compare_names);
-    return list_peers(builder);
+    return table_roles_list_hosts(table, intent) && list_peers(builder);
 }
 
 struct net_table *net_table_build(const struct intent *intent, const union ibv_gid *addresses,
@@ -190,12 +218,6 @@ struct net_table *net_table_build(const struct intent *intent, const union ibv_g
         net_table_free(table);
         return NULL;
     }
-    table->vxlan_port = intent->vxlan_port;
-    table->has_host = host;
-    if (host) {
-        table->host = host->address;
-        snprintf(table->host_name, sizeof(table->host_name), "%s", host->name);
-    }
     return table;
 }
 
@@ -207,11 +229,15 @@ void net_table_free(struct net_table *table)
         free(table->networks[i].flows.rules);
         free(table->networks[i].locations);
         free(table->networks[i].hosts);
+        free(table->networks[i].plain_hosts);
+        free(table->networks[i].groups);
     }
     free(table->networks);
     free(table->endpoints);
     free(table->accounts);
     free(table->peers);
+    free(table->redundant);
+    free(table->watched);
     free(table);
 }
 
@@ -233,6 +259,13 @@ const struct local_endpoint *net_find_endpoint(const struct net_table *table, co
     return table ? SEARCH(name, table->endpoints, table->endpoint_count, compare_names) : NULL;
 }
 
+const struct gateway_group *net_find_gateway_group(const struct carried_network *network,
+                                                   const union ibv_gid *address)
+{
+    return network ? SEARCH(address, network->groups, network->group_count, compare_addresses)
+                   : NULL;
+}
+
 const struct net_account *net_find_account(const struct net_table *table, const char *name)
 {
     return table ? SEARCH(name, table->accounts, table->account_count, compare_names) : NULL;
@@ -241,4 +274,18 @@ const struct net_account *net_find_account(const struct net_table *table, const 
 bool net_is_carried_by(const struct carried_network *network, const union ibv_gid *host)
 {
     return network && SEARCH(host, network->hosts, network->host_count, compare_addresses);
+}
+
+bool net_is_service_node(const struct net_table *table, const union ibv_gid *host)
+{
+    for (uint32_t i = 0; i < table->service_node_count; i++) {
+        if (gid_equals(&table->service_nodes[i], host))
+            return true;
+    }
+    return false;
+}
+
+bool net_is_watched(const struct net_table *table, const union ibv_gid *host)
+{
+    return SEARCH(host, table->watched, table->watched_count, compare_addresses);
 }

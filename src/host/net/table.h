@@ -1,8 +1,8 @@
 /*
  * One host's forwarding table: the rules of each network that has an endpoint on the host, and the
  * location of every address in those networks. This is the lower of NVP's two layers; see flows.h.
- * A table never changes once it is built, so any thread may read it. A new intent replaces the
- * whole table.
+ * A new intent replaces the whole table. Nothing in a table changes once it is built, except for
+ * the active gateway of a location with a standby, which changes under the overlay's locks.
  */
 #pragma once
 
@@ -15,11 +15,37 @@
  */
 struct net_location {
     union ibv_gid address, host;
-    bool is_here; /* The endpoint, or a physical peer's gateway, is on this host. */
+    bool is_here; /* The endpoint, or a physical peer's active gateway, is on this host. */
     bool is_physical, is_exposed;
     bool host_is_daemon;
     bool is_routed; /* A daemon routes for the address: an account's endpoint, or an uplink. */
     char account[LIMIT_NAME_SIZE]; /* Empty for an endpoint on another host. */
+    bool has_standby;
+    union ibv_gid gateways[2]; /* With a standby: the gateway and the standby. `host` is either. */
+    uint64_t sender_key;       /* The same for all endpoints of an account, on any host. */
+};
+
+/*
+ * Whether `host` is the location's host or either of its gateways. Unicast is accepted from and
+ * relayed by both gateways, so it flows even while hosts disagree about which gateway is active.
+ */
+static inline bool net_is_reached_through(const struct net_location *location,
+                                          const union ibv_gid *host)
+{
+    return location->has_standby ? gid_equals(&location->gateways[0], host) ||
+                                       gid_equals(&location->gateways[1], host)
+                                 : gid_equals(&location->host, host);
+}
+
+/* A multicast group that has a physical member, whose gateway or standby is this host. */
+struct gateway_group {
+    union ibv_gid address;
+    const struct net_location *member;
+};
+
+struct redundant_location {
+    uint32_t network; /* Zero for an uplink. */
+    struct net_location *location;
 };
 
 /* Whether the address is an endpoint on this host, which is reached without sending packets. */
@@ -35,7 +61,11 @@ struct carried_network {
     uint32_t location_count, host_count;
     struct net_location *locations; /* By address. */
     union ibv_gid *hosts;           /* The other hosts that carry the network. */
-    bool has_gateway_here;
+    bool has_gateway_here;          /* As the gateway or as the standby. */
+    bool uses_service_nodes;
+    uint32_t plain_host_count, group_count;
+    union ibv_gid *plain_hosts;   /* Those of `hosts` that are not daemons. */
+    struct gateway_group *groups; /* By address, with an element for each member. */
     struct net_ports ports;
 };
 
@@ -54,8 +84,7 @@ struct local_endpoint {
 /* A host to which this host has a tunnel. A gateway has a tunnel to itself. */
 struct net_peer {
     union ibv_gid address;
-    /* The host is a gateway or has an account's endpoint, so its packets must be authenticated. */
-    bool is_daemon;
+    bool is_daemon; /* Its packets must be authenticated. */
     char name[LIMIT_NAME_SIZE];
 };
 
@@ -72,6 +101,12 @@ struct net_table {
     struct net_account *accounts;      /* By name. */
     uint32_t router_count;
     struct carried_router *routers;
+    bool is_service_node;
+    uint32_t service_node_count; /* Zero unless a network of the table uses service nodes. */
+    union ibv_gid service_nodes[INTENT_MAX_SERVICE_NODES];
+    uint32_t redundant_count, watched_count;
+    struct redundant_location *redundant; /* The locations that have a standby. */
+    union ibv_gid *watched; /* The daemons whose health this host must know, by address. */
 };
 
 /*
@@ -86,7 +121,12 @@ void net_table_free(struct net_table *table);
 const struct carried_network *net_find_network(const struct net_table *table, uint32_t id);
 const struct net_location *net_locate(const struct carried_network *network, const void *address);
 const struct local_endpoint *net_find_endpoint(const struct net_table *table, const char *name);
+const struct gateway_group *net_find_gateway_group(const struct carried_network *network,
+                                                   const union ibv_gid *address);
 const struct net_account *net_find_account(const struct net_table *table, const char *name);
 
 /* Whether `host` is another host that carries the network. `network` may be NULL. */
 bool net_is_carried_by(const struct carried_network *network, const union ibv_gid *host);
+
+bool net_is_service_node(const struct net_table *table, const union ibv_gid *host);
+bool net_is_watched(const struct net_table *table, const union ibv_gid *host);

@@ -4,8 +4,8 @@ add_library(nic STATIC
     engine/turn.c
     debug/faults.c debug/packet_hook.c debug/tap.c
     port/arbiter.c port/engine_queue.c port/job.c port/port.c port/rate_limits.c port/run_queues.c port/wait_queue.c
-    overlay/keyring.c overlay/overlay.c overlay/remote_members.c overlay/tunnel_mac.c
-    overlay/vport.c
+    overlay/keyring.c overlay/overlay.c overlay/remote_members.c overlay/replication.c
+    overlay/tunnel_mac.c overlay/vport.c
     link/inbox.c link/link.c link/outbox.c link/path.c link/remote_host.c link/time_wait.c
     link/tunnel.c link/tunnel_auth.c link/tx_socket.c link/udp.c
     memory/dma.c memory/kernel_copy.c memory/mr.c memory/mr_lookup.c memory/segment.c memory/space.c

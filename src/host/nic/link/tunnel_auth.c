@@ -19,22 +19,24 @@ static bool is_set(const struct vxlan_nonce *nonce)
     return memcmp(nonce, &(struct vxlan_nonce){0}, sizeof(*nonce)) != 0;
 }
 
-/*
- * Sends from the link's VXLAN socket, which sends nothing else, so that challenges to dead hosts
- * delay no other packet.
- */
+void tunnel_auth_send(struct link *link, struct tunnel_peer *peer, uint8_t *bytes, uint32_t size)
+{
+    struct address_vector av = link_tunnel_av(link, &peer->address, 0, (struct tunnel){0});
+    uint32_t signed_size = size + TUNNEL_TRAILER_BYTES;
+
+    if (!link_reaches(link, &peer->address))
+        return;
+    keyring_sign(peer, &link->overlay->keyring->signer, bytes, size);
+    udp_send(&link->tunnel_socket, &(struct udp_datagram){av, bytes, signed_size, signed_size}, 1);
+}
+
 static void send_challenge(struct link *link, struct tunnel_peer *peer,
                            const struct vxlan_challenge *message)
 {
     uint8_t bytes[VXLAN_CHALLENGE_BYTES + TUNNEL_TRAILER_BYTES];
-    struct address_vector av = link_tunnel_av(link, &peer->address, 0, (struct tunnel){0});
 
-    if (!link_reaches(link, &peer->address))
-        return;
     vxlan_write_challenge(message, bytes);
-    keyring_sign(peer, &link->overlay->keyring->signer, bytes, VXLAN_CHALLENGE_BYTES);
-    udp_send(&link->tunnel_socket, &(struct udp_datagram){av, bytes, sizeof(bytes), sizeof(bytes)},
-             1);
+    tunnel_auth_send(link, peer, bytes, VXLAN_CHALLENGE_BYTES);
 }
 
 /* A challenge is repeated unchanged until it is answered, so the round trip may take any time. */

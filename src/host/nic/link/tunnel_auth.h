@@ -21,3 +21,9 @@ bool tunnel_auth_admit(struct link *link, struct tunnel_peer *peer, struct parse
  * Call this when the overlay's keyring has been replaced or removed. New peers are then challenged.
  */
 void tunnel_auth_restart(struct overlay *overlay);
+
+/*
+ * Signs and sends a frame that is for the peer's daemon itself. `bytes` needs room for the trailer.
+ * The frame leaves from the link's VXLAN socket, so frames for dead hosts delay no tenant's packet.
+ */
+void tunnel_auth_send(struct link *link, struct tunnel_peer *peer, uint8_t *bytes, uint32_t size);

@@ -11,6 +11,7 @@
 #include <stdatomic.h>
 
 #include "host/net/table.h"
+#include "host/nic/overlay/health.h"
 #include "host/nic/overlay/replay_window.h"
 #include "host/nic/overlay/tunnel_mac.h"
 #include "roce/vxlan.h"
@@ -31,6 +32,7 @@ struct tunnel_peer {
     _Atomic enum tunnel_state state; /* Only the engine's thread writes this. */
     /* Set by the engine when a packet fails authentication, and cleared by the reporter. */
     _Atomic bool has_unreported_failure;
+    struct health health; /* If the table watches the peer. */
 
     /* Only the engine's thread uses the members below. */
     bool is_confirmed; /* The incarnation of `receiving_key` has answered a challenge. */
@@ -38,6 +40,7 @@ struct tunnel_peer {
     struct vxlan_nonce challenge; /* The challenge that awaits an answer, or zero. */
     uint32_t tries_left;          /* How many more times the timer sends a challenge. */
     uint64_t challenged_ns;
+    uint64_t probed_ns; /* When the peer last probed this host, or zero. */
     struct replay_window window;
 };
 

@@ -25,8 +25,10 @@ void remote_members_refresh(struct remote_members *remote_members, struct remote
         }
         slot = known->until_ns <= now_ns ? min_u64(slot, i) : slot;
     }
-    if (slot == REMOTE_MEMBERS_SIZE)
+    if (slot == REMOTE_MEMBERS_SIZE) {
+        remote_members_distrust(remote_members, now_ns);
         return;
+    }
     announced.until_ns = now_ns + LIFETIME_NS;
     remote_members->hosts[slot] = announced;
     remote_members->limit = max_u64(remote_members->limit, slot + 1);

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <infiniband/verbs.h>
+#include <stdbool.h>
 
 #include "base/clock.h"
 
@@ -22,12 +23,29 @@ struct remote_member {
 
 struct remote_members {
     uint32_t limit; /* No entry from this index on has ever been used. */
+    uint64_t incomplete_until_ns;
     struct remote_member hosts[REMOTE_MEMBERS_SIZE];
 };
 
-/* Records an announcement. If the table is full, the announcement is dropped. */
+/* Records an announcement. If the table has no room, it stops being complete. */
 void remote_members_refresh(struct remote_members *remote_members, struct remote_member announced,
                             uint64_t now_ns);
+
+/*
+ * Call this when announcements may have been missed. The table is complete again once every host
+ * has had time to repeat its announcements.
+ */
+static inline void remote_members_distrust(struct remote_members *remote_members, uint64_t now_ns)
+{
+    remote_members->incomplete_until_ns = now_ns + REMOTE_MEMBERS_REFRESH_NS + SECOND;
+}
+
+/* While the table is incomplete, a multicast datagram must go to every host of its network. */
+static inline bool remote_members_are_complete(const struct remote_members *remote_members,
+                                               uint64_t now_ns)
+{
+    return now_ns >= remote_members->incomplete_until_ns;
+}
 
 /*
  * Returns the first host of the group at or after `*index`, and sets `*index` to that entry.
