@@ -3,8 +3,11 @@
 source "$(dirname "$0")/lib.sh"
 source "$(dirname "$0")/etcd.sh"
 
+RELEASE_VALUES=$(realpath "$(dirname "$0")/stored-networks.etcd")
+
+# make_hosts [THIRD_HOST]
 make_hosts() {
-    switch a b
+    switch a b "$@"
     ETCD_IP=192.0.2.254
     ip address add $ETCD_IP/24 dev switch
 }
@@ -20,7 +23,7 @@ cluster_shows() {
 
 all_are_current() {
     # shellcheck disable=SC2016 # It is jq's variable.
-    cluster_shows '.revision as $newest | [.hosts[].revision] == [$newest, $newest]'
+    cluster_shows '.revision as $newest | [.hosts[].revision == $newest] | all and length == '"${#IPV4[@]}"
 }
 
 # etcd refuses changes while it elects a leader, so callers repeat this with `eventually`.
@@ -94,7 +97,9 @@ test_edits_at_once_lose_nothing() { # labels: programs
         finish edit-b
         eventually shows a "[.networks[].rules[0].port] == [$round, $round] and (.accounts | length) == $round"
     done
-    expect_equal "pieces in etcd" 1 "$(control get --prefix --keys-only /fairverbs/pieces/ | grep -c .)"
+    # The whole intent, the common part, the directory, two hosts and two networks remain.
+    apply_on a
+    expect_equal "pieces in etcd" 7 "$(list_pieces | wc -l)"
     stop_daemons
 }
 
@@ -103,6 +108,8 @@ list_pieces() {
 }
 
 test_intent_over_etcds_limit_moves_in_pieces() { # labels: programs unsanitized
+    local revision
+
     make_hosts
     start_etcd 1
     join a
@@ -113,10 +120,151 @@ test_intent_over_etcds_limit_moves_in_pieces() { # labels: programs unsanitized
     jq -c '.networks[1000].endpoints[3].host = "h17"' large.json >next.json
     on a fairverbs net apply next.json >/dev/null
     list_pieces >after
-    (($(comm -3 before after | wc -l) <= 4 && $(wc -l <after) > 20)) || fail "too much has moved: $(comm -3 before after)"
+    # These are replaced: two pieces of the whole, a network, ten hosts, and the directory's nodes above them.
+    (($(comm -13 before after | wc -l) <= 34 && $(comm -23 before after | wc -l) <= 34 && $(wc -l <after) > 3000)) ||
+        fail "too much has moved: $(comm -3 before after)"
+
+    # This change wakes more hosts than one transaction can, and b must find itself among 1,000.
+    jq -c --arg b "${IPV4[b]}" '.hosts.h500 = $b | .networks += [{name: "wide", id: 9999, endpoints: [
+        range(250) | {name: "w\(.)", host: "h\(. * 4)", address: "198.51.100.\(. + 1)"}]}]' next.json >wide.json
+    revision=$(on a fairverbs net apply --json wide.json | jq .revision)
+    (($(woken_at "$revision" | wc -w) > 250)) || fail "too few hosts were woken"
     join b
-    eventually shows b '.revision > 0'
-    expect_equal "b's intent" "$(cksum <next.json)" "$(shown_on b 'del(.revision)' | cksum)"
+    eventually stores b '.networks | length > 1'
+    expect_equal "b's networks" "$(jq -c '[.networks[] | select(any(.endpoints[]; .host == "h500"))]' wide.json)" \
+        "$(jq -c .intent.networks b/state.json.intent)"
+    expect_equal "b's intent" "$(cksum <wide.json)" "$(shown_on b 'del(.revision)' | cksum)"
+    stop_daemons
+}
+
+# Only b and c carry green. Its endpoint makes c a daemon, although c's endpoint in red has no account.
+GREEN='.networks += [.networks[0] | .name = "green" | .id = 3 | .endpoints |= [
+    (.[0] | .name = "green-c" | .host = "c"), (.[1] | .name = "green-b")]] |
+    .networks[0].endpoints += [{name: "red-c", host: "c", address: "198.51.100.104"}]'
+
+# stores HOST JQ_FILTER: looks at the host's copy. Unlike `net show`, this does not make the host read etcd.
+stores() {
+    [[ $(jq ".intent | $2" "$1/state.json.intent" 2>/dev/null) == true ]]
+}
+
+# woken_at REVISION: prints the keys with which that commit, or a later one, has woken hosts.
+woken_at() {
+    control get --prefix --keys-only --write-out json /fairverbs/ | jq -r --argjson revision "$1" '
+        [.kvs[] | select(.mod_revision >= $revision).key | @base64d | select(test("wake"))[11:]] | join(" ")'
+}
+
+# change_on HOST JQ_FILTER: prints the new revision.
+change_on() {
+    intent "$2" | on "$1" fairverbs net apply --json - | jq .revision
+}
+
+start_three_hosts() {
+    make_hosts c
+    start_etcd 1
+    join a
+    join b
+    join c
+    apply_on b "$GREEN"
+    eventually all_are_current
+}
+
+test_host_gets_only_the_networks_that_it_carries() { # labels: programs
+    local first revision
+
+    start_three_hosts
+    eventually stores a '[.networks[].name] == ["red", "blue"]'
+    eventually stores c '[.networks[].name] == ["red", "green"]'
+    between c:green-c b:green-b networks-probe works
+    on a fairverbs doctor >doctor.log || true
+    grep -q 'hosts have authenticated' doctor.log || fail "a takes c for a plain peer: $(<doctor.log)"
+    expect_equal "what a shows" "$(intent "$GREEN" | jq -c .)" "$(shown_on a 'del(.revision)')"
+    expect_output '^location +VXLAN with VNI 3' on a fairverbs net trace green-c green-b
+
+    # The owner's edit is made on a host that does not carry the network, and does not disturb that host.
+    first=$(jq .revision a/state.json.intent)
+    revision=$(change_on b "$GREEN"' | .networks[2].owner = "ann"')
+    expect_break c:green-c b:green-b on a env FAIRVERBS_ACCOUNT=ann fairverbs net apply --network green <(
+        echo '{"version": 1, "default": "deny"}')
+    expect_equal "what ann sees" '["green"]' "$(FAIRVERBS_ACCOUNT=ann shown_on a '[.networks[].name]')"
+    expect_equal "woken" "wake/${IPV4[b]} wake/${IPV4[c]}" "$(woken_at "$revision")"
+    eventually all_are_current
+    expect_equal "the revision of a's copy" "$first" "$(jq .revision a/state.json.intent)"
+
+    # A host that is stopped falls behind only when a change concerns it.
+    signal STOP daemon-c
+    apply_on b "$GREEN"' | .networks[2].owner = "ann" | .networks[1].id = 9'
+    expect_output '^c .* current' on b fairverbs status --cluster
+    apply_on b 'del(.hosts.c)'
+    expect_output '^c .* behind' on b fairverbs status --cluster
+    signal CONT daemon-c
+    eventually stores c '.networks == [] and .hosts == {}'
+
+    revision=$(change_on b 'del(.hosts.c) | .accounts.ann.weight = 3')
+    expect_equal "woken" live/wake "$(woken_at "$revision")"
+    eventually stores c '.accounts.ann.weight == 3'
+    eventually all_are_current
+    stop_daemons
+}
+
+test_slice_never_passes_for_the_whole_intent() { # labels: programs
+    start_three_hosts
+    eventually stores a .partial
+    kill_outright member-1
+    kill_outright daemon-a
+    join a
+    between a:red-a b:red-b networks-probe works
+    expect_output '^partial: ' on a fairverbs net show
+    expect_output '^verdict +allow' on a fairverbs net trace red-a red-b
+    expect_refusal 1 "no endpoint 'green-c'.* without etcd" on a fairverbs net trace green-c green-b
+    shown_on a 'del(.revision)' >slice.json
+    expect_equal "the networks shown" '["red","blue"]' "$(jq -c '[.networks[].name]' slice.json)"
+
+    rm -r member-1
+    start_etcd 1
+    expect_refusal 1 'only the networks of one host' on a fairverbs net apply slice.json
+    expect_refusal 1 'etcd has no intent' on a fairverbs net apply --network red - <<<'{"version": 1}'
+    between c:green-c b:green-b networks-probe works
+    apply_on a "$GREEN"' | .networks[2].id = 4'
+    eventually stores c '.networks[1].id == 4'
+    stop_daemons
+}
+
+# commit_as_release FILE: repeats a commit of release 0.1.0, which deletes all pieces but its own.
+commit_as_release() {
+    local key value
+
+    control del --prefix /fairverbs/pieces/ >/dev/null
+    while read -r key value; do
+        control put "$key" "$value" >/dev/null
+    done < <(sort --reverse "$1")
+}
+
+# The file has the values that release 0.1.0 wrote for the standard intent with green, an owner and rules.
+test_intent_of_the_earlier_release_runs_and_is_sliced() { # labels: programs
+    local stored
+
+    stored=$(sed -n 's|^/fairverbs/pieces/[^ ]* ||p' "$RELEASE_VALUES")
+    make_hosts c
+    start_etcd 1
+    join a
+    join b
+    join c
+    commit_as_release "$RELEASE_VALUES"
+    eventually stores a ". == $stored"
+    eventually all_are_current
+    FAIRVERBS_ACCOUNT=ann between a:red-a b:red-b networks-probe works
+
+    on c env FAIRVERBS_ACCOUNT=ann fairverbs net apply --network blue - <<<'{"version": 1}' >/dev/null
+    eventually stores a '[.networks[].name] == ["red", "blue"] and .networks[1].rules == null'
+    expect_equal "the intent" "$(jq -c 'del(.networks[1].rules)' <<<"$stored")" "$(shown_on a 'del(.revision)')"
+    # A daemon that is not upgraded yet reads this manifest, and may replace it.
+    expect_equal "the manifest" 1 "$(control get --print-value-only /fairverbs/live/intent | jq .version)"
+    commit_as_release "$RELEASE_VALUES"
+    shows a "del(.revision) == $stored" || fail "a shows outdated slices"
+    eventually stores a ". == $stored"
+    apply_on a "$GREEN"
+    eventually stores c '[.networks[].name] == ["red", "green"] and .networks[0].owner == null'
+    eventually all_are_current
     stop_daemons
 }
 

@@ -4,6 +4,7 @@
  */
 #include "edits.h"
 #include "host/cluster/intent_store.h"
+#include "host/cluster/slice_store.h"
 #include "host/etcd/keys.h"
 #include "services/require.h"
 
@@ -55,7 +56,7 @@ static json_t *carry_out(const json_t *operation)
     if (put) {
         json_t *pair = json_deep_copy(put);
 
-        json_object_set_new(pair, "mod_revision", json_sprintf("%ju", ++revision));
+        json_object_set_new(pair, "mod_revision", json_sprintf("%ju", revision));
         json_object_set_new(pairs, key_in(put), pair);
     }
     return json_object(); /* A deletion is left undone, as a failure would leave it. */
@@ -67,6 +68,7 @@ static json_t *answer_transaction(const json_t *request)
     json_t *responses = json_array(), *operation;
     size_t i;
 
+    revision++;
     json_array_foreach (json_object_get(request, succeeds ? "success" : "failure"), i, operation)
         json_array_append_new(responses, carry_out(operation));
     return json_pack("{s:b, s:o}", "succeeded", succeeds, "responses", responses);
@@ -101,11 +103,35 @@ static void read_and_check(struct intent_store *store, json_t *const documents[2
     REQUIRE(!document || json_equal(document, documents[0]) || json_equal(document, documents[1]));
 }
 
+/* A slice has the networks that somebody wrote, or none. */
+static void read_and_check_slice(json_t **cache, const json_t *networks)
+{
+    struct reason reason = {""};
+    struct slice_head head;
+    json_t *addresses = json_pack("[s]", "192.0.2.1");
+    int error = slice_store_read_head("fv/", NULL, &head, &reason);
+    json_t *directory = head.root ? slice_store_read_directory(&head, addresses, &reason) : NULL;
+    json_t *slice =
+        directory ? slice_store_read(&head, directory, addresses, cache, &reason) : NULL;
+    const json_t *found = json_object_get(slice, "networks");
+
+    REQUIRE(slice || (!error && !head.root) || *reason.text);
+    REQUIRE(!json_array_size(found) || json_equal(found, networks));
+    json_decref(slice);
+    json_decref(directory);
+    json_decref(head.root);
+    json_decref(addresses);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
     struct intent_store stores[] = {{.prefix = "fv/"}, {.prefix = "fv/"}};
+    json_t *networks = json_pack("[{s:s, s:i, s:[{s:s, s:s, s:s}]}]", "name", "red", "id", 1,
+                                 "endpoints", "name", "x", "host", "a", "address", "10.0.0.1");
     json_t *documents[] = {json_pack("{s:i}", "version", 1),
-                           json_pack("{s:i, s:{s:s}}", "version", 1, "hosts", "a", "192.0.2.1")};
+                           json_pack("{s:i, s:{s:s}, s:o}", "version", 1, "hosts", "a", "192.0.2.1",
+                                     "networks", networks)};
+    json_t *slice_texts = NULL;
     json_t *encoded = json_stringn_nocheck((const char *)bytes, size),
            *decoded = etcd_decode(encoded);
 
@@ -125,6 +151,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
             REQUIRE(intent_store_write(store, NULL, store->snapshot.revision,
                                        documents[code / 4 % 2], &reason) == 0 ||
                     *reason.text);
+        else if (code & 4)
+            read_and_check_slice(&slice_texts, networks);
         else
             read_and_check(store, documents);
     }
@@ -134,6 +162,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         REQUIRE(documents[i]->refcount == 1);
         json_decref(documents[i]);
     }
+    json_decref(slice_texts);
     json_decref(pairs);
     return 0;
 }

@@ -54,9 +54,9 @@ test_dry_run_shows_the_change_and_a_restart_keeps_it() { # labels: quick
     between a:red-a a:red-b networks-probe works
     stop_daemons
 
-    jq '.version = 2' a/state.json.intent >later.json
+    jq '.version = 3' a/state.json.intent >later.json
     mv later.json a/state.json.intent
-    expect_refusal 1 'state.json.intent: it has format version 2' on a fairverbsd --address "${IPV4[a]}"
+    expect_refusal 1 'state.json.intent: it has format version 3' on a fairverbsd --address "${IPV4[a]}"
 }
 
 expect_stored_rates() {

@@ -138,7 +138,7 @@ static json_t *hashes_of(const char *text, size_t size)
         struct piece piece = piece_cut(text + at, size - at);
 
         assert_in_range(piece.size, 1, PIECE_MAX_BYTES);
-        json_object_set_new(hashes, piece.hash, json_true());
+        json_object_set_new(hashes, piece.hash.digits, json_true());
         at += piece.size;
     }
     return hashes;

@@ -1,10 +1,9 @@
 /*
- * Keeps this daemon in step with the intent in etcd, and writes changes to that intent. cluster.c
- * explains the method.
+ * Keeps this daemon in step with its slice of the intent in etcd, and reads and changes the whole
+ * intent for commands. cluster.c explains the method.
  *
  * The main thread joins and leaves. Sessions' threads read, write and describe the intent, and two
- * threads of the cluster's own follow etcd and report to it. The cluster's lock serialises all use
- * of the stored intent.
+ * threads of the cluster's own follow etcd and report to it. cluster.c describes the locks.
  */
 #pragma once
 
@@ -25,10 +24,16 @@ int cluster_join(struct cluster **joined, const struct cluster_settings *setting
 void cluster_leave(struct cluster *cluster);
 
 /*
- * Reads the newest intent from etcd. If etcd has none, gives the running document with revision
- * zero. The caller gets a reference to the document.
+ * Reads the newest whole intent from etcd. If etcd has none, gives the running document, which may
+ * be a slice, with revision zero. The caller gets a reference to the document.
  */
 int cluster_read(struct cluster *cluster, struct intent_snapshot *snapshot, struct reason *reason);
+
+/*
+ * Like networks_read(), but gives the whole intent of which this host runs a slice. The document is
+ * the slice if etcd cannot give that intent.
+ */
+struct networks_status cluster_read_running(struct cluster *cluster);
 
 /*
  * Writes a new intent, which this host runs by the time of the return. Returns -EAGAIN if the

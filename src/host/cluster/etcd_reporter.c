@@ -95,10 +95,12 @@ static json_t *build_report(const struct etcd_reporter *reporter)
     struct networks_status running = networks_read(reporter->networks);
 
     json_decref(running.snapshot.document);
-    return json_pack("{s:i, s:s?, s:s, s:I, s:s?}", "version", CLUSTER_FORMAT_VERSION, "host",
-                     *running.host ? running.host : NULL, "address", reporter->address, "revision",
-                     (json_int_t)running.snapshot.revision, "problem",
-                     *running.problem.text ? running.problem.text : NULL);
+    return json_pack("{s:i, s:s?, s:s, s:I, s:s?, s:s, s:o}", "version", CLUSTER_FORMAT_VERSION,
+                     "host", *running.host ? running.host : NULL, "address", reporter->address,
+                     "revision", (json_int_t)running.snapshot.revision, "problem",
+                     *running.problem.text ? running.problem.text : NULL, "slice",
+                     running.slice.digits, "addresses",
+                     networks_list_addresses(reporter->networks));
 }
 
 static bool sync_keys(struct etcd_reporter *reporter)

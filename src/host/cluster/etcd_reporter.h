@@ -1,5 +1,5 @@
 /*
- * The thread that reports this host to the cluster: the revision of the intent that the host runs,
+ * The thread that reports this host to the cluster: the revision and the slice that the host runs,
  * and the GIDs of its sensitive ports. Both keys are under an etcd lease, so they expire when the
  * daemon ends. The follower cannot do this work, because it blocks in watches.
  *

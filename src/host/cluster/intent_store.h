@@ -1,11 +1,11 @@
 /*
- * Stores the intent in etcd, where it can be larger than one value may be.
+ * Reads the whole intent from etcd, and commits a new intent.
  *
- * The text is cut into immutable pieces (see host/net/pieces.h), and a manifest lists the pieces in
- * order. A writer uploads the pieces that are new, replaces the manifest by compare-and-swap, and
- * then deletes the pieces that are no longer listed. Replacing the manifest is the commit, and the
- * manifest's revision is the intent's revision. A reader fetches pieces at the etcd revision at
- * which it read the manifest, so it never sees parts of two intents.
+ * The whole intent is one document of the piece store, and the manifest holds its reference. A
+ * writer uploads the new pieces of the whole intent and of its slices. One transaction then
+ * replaces the manifest by compare-and-swap, replaces the root of the slices, and wakes the hosts
+ * whose slices have changed. That transaction is the commit, and its revision is the intent's
+ * revision.
  *
  * The store has no lock. Its user holds the cluster's lock.
  */

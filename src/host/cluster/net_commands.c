@@ -5,6 +5,7 @@
 
 #include "host/cluster/tunnel_report.h"
 #include "host/net/changes.h"
+#include "host/net/slices.h"
 #include "host/net/trace.h"
 #include "host/policy/journal.h"
 #include "host/report/json_reply.h"
@@ -43,21 +44,25 @@ static json_t *receive_document(const struct caller *caller, const struct comman
 }
 
 /* Returns the status, with a new reference to the part of the intent that the caller may see. */
-static struct networks_status read_visible(struct networks *networks, const struct caller *caller)
+static struct networks_status read_visible(struct networks *networks, struct cluster *cluster,
+                                           const struct caller *caller)
 {
-    struct networks_status running = networks_read(networks);
-    json_t *whole = running.snapshot.document;
+    struct networks_status running =
+        cluster ? cluster_read_running(cluster) : networks_read(networks);
+    json_t *all = running.snapshot.document;
+    json_t *visible =
+        caller->is_operator ? slice_for_display(all) : changes_view_for(all, caller->account->name);
 
-    if (!caller->is_operator) {
-        running.snapshot.document = changes_view_for(whole, caller->account->name);
-        json_decref(whole);
-    }
+    if (slice_is_partial(all))
+        json_object_set(visible, "partial", json_true());
+    running.snapshot.document = visible;
+    json_decref(all);
     return running;
 }
 
-static json_t *show(struct networks *networks, const struct caller *caller)
+static json_t *show(struct networks *networks, struct cluster *cluster, const struct caller *caller)
 {
-    struct networks_status running = read_visible(networks, caller);
+    struct networks_status running = read_visible(networks, cluster, caller);
     json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.snapshot.document);
 
     return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.snapshot.revision,
@@ -65,23 +70,47 @@ static json_t *show(struct networks *networks, const struct caller *caller)
                      running.snapshot.document, "tunnels", tunnels);
 }
 
-static json_t *trace(struct networks *networks, const struct caller *caller, json_t *request,
-                     struct reason *reason)
+static json_t *trace(struct networks *networks, struct cluster *cluster,
+                     const struct caller *caller, json_t *request, struct reason *reason)
 {
-    json_t *document = read_visible(networks, caller).snapshot.document;
+    json_t *document = read_visible(networks, cluster, caller).snapshot.document;
     struct intent intent;
     json_t *dispatch =
-        intent_compile(document, &intent, reason) ? NULL : trace_explain(&intent, request, reason);
+        slice_compile(document, &intent, reason) ? NULL : trace_explain(&intent, request, reason);
 
+    if (!dispatch && slice_is_partial(document)) {
+        struct reason cause = *reason;
+
+        reason_set(reason, 0,
+                   "%.250s; without etcd, this host knows only the networks that it carries",
+                   cause.text);
+    }
     intent_free(&intent);
     json_decref(document);
     return dispatch;
+}
+
+/* A slice that became the cluster's intent would remove the networks of every other host. */
+static int refuse_slice(const struct intent_edit *edit, const struct intent_snapshot *base,
+                        struct reason *reason)
+{
+    if (slice_is_partial(edit->given))
+        return reason_set(reason, -EINVAL,
+                          "partial: the file has only the networks of one host, because 'fairverbs "
+                          "net show' could not read etcd; applying it would remove all others");
+    if (edit->cluster && *edit->network && slice_is_partial(base->document))
+        return reason_set(reason, -EINVAL,
+                          "etcd has no intent, and this host has only its own networks; an "
+                          "operator must restore etcd, or apply a whole intent");
+    return 0;
 }
 
 /* Returns a reference to the next document, or NULL with the cause. */
 static json_t *build_next(const struct intent_edit *edit, const struct intent_snapshot *base,
                           struct reason *reason)
 {
+    if (refuse_slice(edit, base, reason))
+        return NULL;
     if (edit->expected && (uint64_t)json_integer_value(edit->expected) != base->revision) {
         reason_set(reason, 0,
                    "it was made from revision %lld, and the intent is now at %ju; start again from "
@@ -113,7 +142,8 @@ static int commit_edit(struct intent_edit *edit, const struct intent_snapshot *b
     edit->revision = base->revision;
     if (!edit->changes)
         return reason_set(reason, -ENOMEM, "the daemon is out of memory");
-    if (edit->is_dry_run || (base->revision && !json_array_size(edit->changes)))
+    if (edit->is_dry_run || (base->revision && !json_array_size(edit->changes) &&
+                             slice_is_partial(base->document) == slice_is_partial(next)))
         return 0;
     if (edit->cluster)
         return cluster_write(edit->cluster, base->revision, next, &edit->revision, reason);
@@ -180,7 +210,7 @@ static json_t *dispatch(struct networks *networks, struct cluster *cluster,
     struct reason *reason = &command->reply->reason;
 
     if (request->action == NETWORK_SHOW)
-        return show(networks, caller);
+        return show(networks, cluster, caller);
     if (request->action != NETWORK_TRACE && !caller->is_operator &&
         (request->action == NETWORK_SHOW_CLUSTER || !*request->network)) {
         reason_set(reason, 0, "only root and the daemon's owner may %s",
@@ -200,7 +230,7 @@ static json_t *dispatch(struct networks *networks, struct cluster *cluster,
                                .is_dry_run = request->action != NETWORK_APPLY};
     json_t *result = !edit.given ? NULL
                      : request->action == NETWORK_TRACE
-                         ? trace(networks, caller, edit.given, reason)
+                         ? trace(networks, cluster, caller, edit.given, reason)
                          : apply(&edit, reason);
     if (result && request->action == NETWORK_APPLY)
         log_edit(caller, &edit, result);

@@ -4,10 +4,14 @@
 #include <stdlib.h>
 
 #include "host/cluster/net_agent.h"
+#include "host/net/slices.h"
 #include "host/nic/control/overlay_update.h"
 #include "host/policy/state_file.h"
+#include "params/network.h"
 
-#define FORMAT_VERSION 1
+/* The format versions of the copy on disk. */
+#define WHOLE_FORMAT_VERSION 1
+#define SLICE_FORMAT_VERSION 2
 
 static struct net_table *build_table(const struct networks *networks, json_t *document,
                                      struct reason *reason)
@@ -19,7 +23,7 @@ static struct net_table *build_table(const struct networks *networks, json_t *do
 
     for (uint32_t i = 0; i < nic->link_count; i++)
         addresses[i] = nic->links[i]->socket.address.ip;
-    if (intent_compile(document, &intent, reason) == 0 &&
+    if (slice_compile(document, &intent, reason) == 0 &&
         !(table = net_table_build(&intent, addresses, nic->link_count)))
         reason_set(reason, -ENOMEM, "the daemon is out of memory");
     intent_free(&intent);
@@ -47,7 +51,7 @@ static void install_table(struct networks *networks, struct net_table *table,
 
 /* With a NULL `snapshot`, updates only the problem. */
 static void publish_status(struct networks *networks, const struct intent_snapshot *snapshot,
-                           const struct reason *problem)
+                           struct piece_hash slice, const struct reason *problem)
 {
     struct networks_status *running = &networks->running;
 
@@ -57,6 +61,7 @@ static void publish_status(struct networks *networks, const struct intent_snapsh
     if (snapshot) {
         running->snapshot =
             (struct intent_snapshot){json_incref(snapshot->document), snapshot->revision};
+        running->slice = slice;
         memcpy(running->host, networks->table->host_name, sizeof(running->host));
     }
     running->problem = *problem;
@@ -70,7 +75,9 @@ static int store_copy(const struct networks *networks, const struct intent_snaps
     if (!*networks->path)
         return 0;
 
-    json_t *copy = json_pack("{s:i, s:I, s:O}", "version", FORMAT_VERSION, "revision",
+    int version =
+        slice_is_partial(snapshot->document) ? SLICE_FORMAT_VERSION : WHOLE_FORMAT_VERSION;
+    json_t *copy = json_pack("{s:i, s:I, s:O}", "version", version, "revision",
                              (json_int_t)snapshot->revision, "intent", snapshot->document);
     char *contents = json_dumps(copy, JSON_COMPACT);
     int error = contents ? state_file_write(networks->path, contents, reason)
@@ -96,7 +103,7 @@ int networks_replace(struct networks *networks, const struct intent_snapshot *sn
         net_table_free(table);
     } else {
         install_table(networks, table, &update);
-        publish_status(networks, snapshot, &(struct reason){""});
+        publish_status(networks, snapshot, (struct piece_hash){""}, &(struct reason){""});
     }
     pthread_mutex_unlock(&networks->table_lock);
     return error;
@@ -112,7 +119,7 @@ int networks_check(struct networks *networks, json_t *document, struct reason *r
  * false, installing nothing, if the intent does not compile.
  */
 static bool install_best_effort(struct networks *networks, const struct intent_snapshot *snapshot,
-                                struct reason *problem)
+                                struct piece_hash slice, struct reason *problem)
 {
     struct net_table *table = build_table(networks, snapshot->document, problem);
     struct overlay_update update;
@@ -124,20 +131,23 @@ static bool install_best_effort(struct networks *networks, const struct intent_s
     else
         *problem->text = '\0';
     install_table(networks, table, &update);
-    publish_status(networks, snapshot, problem);
+    publish_status(networks, snapshot, slice, problem);
     return true;
 }
 
-void networks_follow(struct networks *networks, const struct intent_snapshot *snapshot)
+bool networks_follow(struct networks *networks, const struct intent_snapshot *snapshot,
+                     struct piece_hash slice)
 {
     struct reason cause, problem;
 
     pthread_mutex_lock(&networks->table_lock);
-    if (!install_best_effort(networks, snapshot, &cause)) {
+
+    bool is_installed = install_best_effort(networks, snapshot, slice, &cause);
+    if (!is_installed) {
         reason_set(&problem, 0, "cannot run revision %ju: %.300s", (uintmax_t)snapshot->revision,
                    cause.text);
         log_line("%s", problem.text);
-        publish_status(networks, NULL, &problem);
+        publish_status(networks, NULL, slice, &problem);
     } else {
         log_line_always("policy: revision %ju of the cluster's intent is in force",
                         (uintmax_t)snapshot->revision);
@@ -145,6 +155,7 @@ void networks_follow(struct networks *networks, const struct intent_snapshot *sn
             log_line("warning: cannot keep a copy of the intent in %.200s", networks->path);
     }
     pthread_mutex_unlock(&networks->table_lock);
+    return is_installed;
 }
 
 static int restore_copy(const json_t *copy, void *networks, struct reason *reason)
@@ -153,7 +164,7 @@ static int restore_copy(const json_t *copy, void *networks, struct reason *reaso
                                        json_integer_value(json_object_get(copy, "revision"))};
 
     intent_respell_stored(snapshot.document);
-    return install_best_effort(networks, &snapshot, reason) ? 0 : -EINVAL;
+    return install_best_effort(networks, &snapshot, (struct piece_hash){""}, reason) ? 0 : -EINVAL;
 }
 
 int networks_start(struct networks *networks, struct nic *nic, struct policy *policy,
@@ -168,7 +179,7 @@ int networks_start(struct networks *networks, struct nic *nic, struct policy *po
                                   .running.snapshot.document = intent_blank()};
     if (*policy->state_path) {
         snprintf(networks->path, sizeof(networks->path), "%s.intent", policy->state_path);
-        if (state_file_load(networks->path, FORMAT_VERSION, restore_copy, networks, reason))
+        if (state_file_load(networks->path, SLICE_FORMAT_VERSION, restore_copy, networks, reason))
             return -EINVAL;
     }
     return net_agent_start(&networks->agent, networks->nic, reason);
@@ -181,6 +192,17 @@ void networks_stop(struct networks *networks)
     if (networks->table)
         install_table(networks, NULL, &(struct overlay_update){.socket.fd = -1});
     json_decref(networks->running.snapshot.document);
+}
+
+json_t *networks_list_addresses(const struct networks *networks)
+{
+    const struct nic *nic = networks->nic;
+    json_t *addresses = json_array();
+
+    for (uint32_t i = 0; i < nic->link_count; i++)
+        json_array_append_new(addresses,
+                              json_string(ip_format(&nic->links[i]->socket.address.ip).text));
+    return addresses;
 }
 
 struct networks_status networks_read(struct networks *networks)

@@ -1,12 +1,14 @@
 /*
  * The intent that this host runs. This module compiles an intent into the host's table, installs
  * the table in the NIC and the policy, and keeps a copy of the intent on disk for the next start.
+ * In a cluster, the document is usually only this host's slice; see host/net/slices.h.
  *
  * The main thread starts and stops it. Sessions' threads and the cluster's follower replace the
  * intent, and any thread but the engine's may read the status. The locks are described below.
  */
 #pragma once
 
+#include "host/net/pieces.h"
 #include "host/net/table.h"
 #include "host/policy/policy.h"
 
@@ -20,6 +22,7 @@ struct intent_snapshot {
 
 struct networks_status {
     struct intent_snapshot snapshot;
+    struct piece_hash slice;    /* Identifies the slice in etcd, or is empty. */
     char host[LIMIT_NAME_SIZE]; /* This host's name in the intent, or empty if it is not listed. */
     struct reason problem;      /* Why a part of the intent does not work here, or empty. */
 };
@@ -50,6 +53,9 @@ void networks_stop(struct networks *networks);
 /* The caller gets a reference to the document. */
 struct networks_status networks_read(struct networks *networks);
 
+/* Returns a new array with the texts of this daemon's addresses, in the order of its links. */
+json_t *networks_list_addresses(const struct networks *networks);
+
 /* Checks that the whole document would work on this host, and changes nothing. */
 int networks_check(struct networks *networks, json_t *document, struct reason *reason);
 
@@ -62,6 +68,8 @@ int networks_replace(struct networks *networks, const struct intent_snapshot *sn
 
 /*
  * Runs an intent that the cluster has committed, and that this host therefore cannot refuse. If a
- * part does not work here, runs the rest and records the problem in the status.
+ * part does not work here, runs the rest and records the problem in the status. `slice` is
+ * empty for a whole intent. Returns false if nothing of the intent could be run.
  */
-void networks_follow(struct networks *networks, const struct intent_snapshot *snapshot);
+bool networks_follow(struct networks *networks, const struct intent_snapshot *snapshot,
+                     struct piece_hash slice);

@@ -12,6 +12,7 @@
 #define CALL_MS 4000
 /* A partitioned member keeps a watch open and sends nothing, so a watch must time out. */
 #define WATCH_MS 10000
+#define STOP_CHECK_MS 500
 #define MAX_RESPONSE_BYTES (64 * MIB)
 #define MAX_RESPONSE_CONTAINERS 500000 /* A response has about one for each key. */
 #define LINE_SIZE 1024
@@ -29,17 +30,20 @@ struct etcd_response {
     char *text;
     size_t size;
     FILE *stream;
-    uint32_t lines, max_lines; /* Only a watch sets `max_lines`, and ends on reaching it. */
+};
+
+struct watch_transfer {
+    struct etcd_watch *watch;
+    CURL *curl;
+    char *body;
+    uint32_t lines; /* Of the response so far. */
 };
 
 static size_t append_response(char *bytes, size_t one, size_t size, void *argument)
 {
     struct etcd_response *response = argument;
 
-    for (size_t i = 0; response->max_lines && i < size; i++)
-        response->lines += bytes[i] == '\n';
-    if ((response->max_lines && response->lines >= response->max_lines) ||
-        ftell(response->stream) > (long)MAX_RESPONSE_BYTES)
+    if (ftell(response->stream) > (long)MAX_RESPONSE_BYTES)
         return 0;
     return fwrite(bytes, one, size, response->stream);
 }
@@ -102,6 +106,18 @@ static int member_length(const struct etcd *etcd)
     return (int)strcspn(etcd->member, ",");
 }
 
+static void set_request(const struct etcd *etcd, CURL *curl, const char *method, const char *body,
+                        long timeout_ms)
+{
+    char url[LINE_SIZE];
+
+    snprintf(url, sizeof(url), "%.*s/v3/%s", member_length(etcd), etcd->member, method);
+    curl_easy_setopt(curl, CURLOPT_URL, url);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, etcd->headers);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms);
+}
+
 /*
  * Returns the HTTP status, or zero if no complete response arrived. The caller frees the response's
  * text.
@@ -109,20 +125,15 @@ static int member_length(const struct etcd *etcd)
 static long post(struct etcd *etcd, const char *method, const json_t *request,
                  struct etcd_response *response)
 {
-    char url[LINE_SIZE], *body = json_dumps(request, JSON_COMPACT);
+    char *body = json_dumps(request, JSON_COMPACT);
     long status = 0;
 
     snprintf(etcd->curl_error, sizeof(etcd->curl_error), "out of memory");
-    snprintf(url, sizeof(url), "%.*s/v3/%s", member_length(etcd), etcd->member, method);
     response->stream = body ? open_memstream(&response->text, &response->size) : NULL;
-    etcd->grace_until_ns = response->max_lines ? 0 : clock_now_ns() + SECOND;
+    etcd->grace_until_ns = clock_now_ns() + SECOND;
     if (response->stream) {
-        curl_easy_setopt(etcd->curl, CURLOPT_URL, url);
-        curl_easy_setopt(etcd->curl, CURLOPT_POSTFIELDS, body);
-        curl_easy_setopt(etcd->curl, CURLOPT_HTTPHEADER, etcd->headers);
+        set_request(etcd, etcd->curl, method, body, CALL_MS);
         curl_easy_setopt(etcd->curl, CURLOPT_WRITEDATA, response);
-        curl_easy_setopt(etcd->curl, CURLOPT_TIMEOUT_MS,
-                         (long)(response->max_lines ? WATCH_MS : CALL_MS));
         if (curl_easy_perform(etcd->curl) == CURLE_OK)
             curl_easy_getinfo(etcd->curl, CURLINFO_RESPONSE_CODE, &status);
         fclose(response->stream);
@@ -247,15 +258,66 @@ json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct
 }
 
 /* etcd's first line confirms the watch. A second line reports a change or a compaction. */
-bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision)
+static size_t count_lines(char *bytes, size_t one, size_t size, void *argument)
 {
-    struct etcd_response response = {.max_lines = 2};
+    struct watch_transfer *transfer = argument;
 
-    json_object_set_new(range, "start_revision", json_integer((json_int_t)revision + 1));
+    for (size_t i = 0; i < size; i++)
+        transfer->lines += bytes[i] == '\n';
+    transfer->watch->has_changed = transfer->lines >= 2;
+    return transfer->watch->has_changed ? 0 : one * size;
+}
 
-    json_t *request = json_pack("{s:o}", "create_request", range);
-    post(etcd, "watch", request, &response);
+static bool start_watch(struct etcd *etcd, CURLM *multi, struct watch_transfer *transfer)
+{
+    struct etcd_watch *watch = transfer->watch;
+
+    json_object_set_new(watch->range, "start_revision",
+                        json_integer((json_int_t)watch->revision + 1));
+
+    json_t *request = json_pack("{s:O}", "create_request", watch->range);
+    transfer->body = json_dumps(request, JSON_COMPACT);
     json_decref(request);
-    free(response.text);
-    return response.lines >= response.max_lines;
+    if (!transfer->body || !(transfer->curl = curl_easy_duphandle(etcd->curl)))
+        return false;
+    set_request(etcd, transfer->curl, "watch", transfer->body, WATCH_MS);
+    curl_easy_setopt(transfer->curl, CURLOPT_WRITEFUNCTION, count_lines);
+    curl_easy_setopt(transfer->curl, CURLOPT_WRITEDATA, transfer);
+    return curl_multi_add_handle(multi, transfer->curl) == CURLM_OK;
+}
+
+/* Returns when any of the transfers has ended. */
+static void run_watches(const struct etcd *etcd, CURLM *multi, size_t count)
+{
+    int running;
+
+    while (curl_multi_perform(multi, &running) == CURLM_OK && (size_t)running == count &&
+           !*etcd->options.is_stopping)
+        curl_multi_poll(multi, NULL, 0, STOP_CHECK_MS, NULL);
+}
+
+bool etcd_await_change(struct etcd *etcd, struct etcd_watch *watches, size_t count)
+{
+    struct watch_transfer *transfers = calloc(count, sizeof(*transfers));
+    CURLM *multi = transfers ? curl_multi_init() : NULL;
+    bool is_ready = multi, has_changed = false;
+
+    for (size_t i = 0; is_ready && i < count; i++) {
+        transfers[i].watch = &watches[i];
+        is_ready = start_watch(etcd, multi, &transfers[i]);
+    }
+    if (is_ready)
+        run_watches(etcd, multi, count);
+    for (size_t i = 0; multi && i < count; i++) {
+        curl_multi_remove_handle(multi, transfers[i].curl);
+        curl_easy_cleanup(transfers[i].curl);
+        free(transfers[i].body);
+    }
+    for (size_t i = 0; i < count; i++) {
+        has_changed |= watches[i].has_changed;
+        json_decref(watches[i].range);
+    }
+    curl_multi_cleanup(multi);
+    free(transfers);
+    return has_changed;
 }

@@ -35,8 +35,14 @@ void etcd_close(struct etcd *etcd);
  */
 json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct reason *reason);
 
+struct etcd_watch {
+    json_t *range;
+    uint64_t revision;
+    bool has_changed; /* The range's keys may have changed since `revision`. */
+};
+
 /*
- * Watches a range of keys, and releases `range`. Returns true as soon as the keys may have changed
- * since `revision`, and false after a timeout or a failure.
+ * Watches ranges of keys, each on a connection of its own, and releases the ranges. Returns true as
+ * soon as any `has_changed` is set, and false after a timeout or a failure.
  */
-bool etcd_await_change(struct etcd *etcd, json_t *range, uint64_t revision);
+bool etcd_await_change(struct etcd *etcd, struct etcd_watch *watches, size_t count);

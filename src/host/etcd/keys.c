@@ -50,10 +50,15 @@ json_t *etcd_key(const char *prefix, const char *name)
     return json_pack("{s:o}", "key", encode_key(prefix, name, false));
 }
 
+json_t *etcd_rest_of_folder(const char *prefix, const char *folder, const char *first)
+{
+    return json_pack("{s:o, s:o}", "key", encode_key(prefix, first, false), "range_end",
+                     encode_key(prefix, folder, true));
+}
+
 json_t *etcd_folder(const char *prefix, const char *folder)
 {
-    return json_pack("{s:o, s:o}", "key", encode_key(prefix, folder, false), "range_end",
-                     encode_key(prefix, folder, true));
+    return etcd_rest_of_folder(prefix, folder, folder);
 }
 
 json_t *etcd_pair(json_t *key, json_t *value)
@@ -67,6 +72,29 @@ json_t *etcd_pair(json_t *key, json_t *value)
     free(text);
     json_decref(value);
     return key;
+}
+
+json_t *etcd_put(json_t *key, json_t *value)
+{
+    return json_pack("{s:o}", "request_put", etcd_pair(key, value));
+}
+
+json_t *etcd_compare(json_t *key, const char *relation, uint64_t revision)
+{
+    json_object_update_new(key, json_pack("{s:s, s:s, s:I}", "target", "MOD", "result", relation,
+                                          "mod_revision", (json_int_t)revision));
+    return key;
+}
+
+const json_t *etcd_first_pair(const json_t *range)
+{
+    return json_array_get(json_object_get(range, "kvs"), 0);
+}
+
+const json_t *etcd_pair_in(const json_t *transaction, size_t index)
+{
+    return etcd_first_pair(json_object_get(
+        json_array_get(json_object_get(transaction, "responses"), index), "response_range"));
 }
 
 void etcd_name_of(const json_t *pair, const char *prefix, char name[ETCD_KEY_SIZE])

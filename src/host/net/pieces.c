@@ -1,7 +1,6 @@
 #include "host/net/pieces.h"
 
 #include <openssl/sha.h>
-#include <stdio.h>
 
 #define MIN_BYTES (8 * KIB)
 #define CUT_BITS 15 /* A cut falls every 32 KiB on average, so pieces average 40 KiB. */
@@ -23,13 +22,20 @@ static size_t find_end(const char *text, size_t size)
     return size;
 }
 
-struct piece piece_cut(const char *text, size_t size)
+struct piece_hash piece_hash(const char *text, size_t size)
 {
-    struct piece piece = {.size = find_end(text, size)};
+    struct piece_hash hash = {""};
     uint8_t digest[SHA256_DIGEST_LENGTH];
 
-    SHA256((const uint8_t *)text, piece.size, digest);
-    for (size_t i = 0; i < PIECE_HASH_DIGITS / 2; i++)
-        sprintf(piece.hash + 2 * i, "%02x", digest[i]);
-    return piece;
+    SHA256((const uint8_t *)text, size, digest);
+    for (size_t i = 0; i < PIECE_HASH_DIGITS; i++)
+        hash.digits[i] = "0123456789abcdef"[i % 2 ? digest[i / 2] % 16 : digest[i / 2] / 16];
+    return hash;
+}
+
+struct piece piece_cut(const char *text, size_t size)
+{
+    size_t end = find_end(text, size);
+
+    return (struct piece){end, piece_hash(text, end)};
 }

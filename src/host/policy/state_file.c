@@ -154,7 +154,7 @@ static int check_version(const json_t *document, int version, struct reason *rea
 {
     json_int_t found = json_integer_value(json_object_get(document, "version"));
 
-    if (found == version)
+    if (found >= 1 && found <= version)
         return 0;
     return reason_set(reason, -EINVAL, "it has format version %lld, and this daemon reads %d",
                       found, version);

@@ -15,9 +15,9 @@
 typedef int state_decoder(const json_t *document, void *target, struct reason *reason);
 
 /*
- * Parses a JSON file, checks its format version, and calls `decode`. A missing file is no error.
- * Returns 0, or a negative errno with the cause. Use this only at start-up, because SIGTERM and
- * SIGINT exit the process while it runs.
+ * Parses a JSON file, checks that its format version is at most `version`, and calls `decode`. A
+ * missing file is no error. Returns 0, or a negative errno with the cause. Use this only at
+ * start-up, because SIGTERM and SIGINT exit the process while it runs.
  */
 int state_file_load(const char *path, int version, state_decoder *decode, void *target,
                     struct reason *reason);

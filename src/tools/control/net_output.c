@@ -71,6 +71,8 @@ int net_print_intent(const json_t *shown)
     else
         printf("revision %lld; %s%s\n", integer_at(shown, "revision"),
                *host ? "this is host " : "it has no host at this daemon's --address", host);
+    if (bool_at(intent, "partial"))
+        printf("partial: without etcd, this host knows only the networks that it carries\n");
     if (*text_at_or(shown, "problem", ""))
         printf("problem: %s\n", text_at_or(shown, "problem", ""));
     json_object_foreach (json_object_get(intent, "accounts"), name, each) {
