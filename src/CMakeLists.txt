@@ -1,6 +1,7 @@
 # One static library for each folder. scripts/check-includes holds the table of who may use whom.
 add_subdirectory(base)
 add_subdirectory(sched)
+add_subdirectory(cipher)
 add_subdirectory(secret)
 add_subdirectory(governor)
 add_subdirectory(abi)

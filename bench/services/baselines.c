@@ -2,10 +2,10 @@
 
 #include <errno.h>
 #include <math.h>
-#include <openssl/evp.h>
 
 #include "base/os/self.h"
 #include "bench/services/service_pair.h"
+#include "cipher/aes.h"
 #include "services/datagram/packet_io.h"
 
 static int start(struct trial *trial, const struct workload *workload)
@@ -46,22 +46,25 @@ int baseline_bandwidth(struct trial *trial)
 
 int baseline_cipher(struct trial *trial)
 {
-    static uint8_t block[4 * KIB];
-    EVP_CIPHER_CTX *context = EVP_CIPHER_CTX_new();
-    bool works = context && EVP_EncryptInit_ex2(context, EVP_aes_128_gcm(), block, block, NULL);
-    uint64_t start_ns = clock_now_ns(), span_ns = 0, count = 0;
+    static uint8_t text[MAX_MTU_BYTES], sealed[MAX_MTU_BYTES];
+    struct gcm *gcm = gcm_create(AES_128_KEY_BYTES);
+    struct gcm_message message = {.from = text, sealed, sizeof(text)};
+    bool works = gcm && gcm_set_key(gcm, text);
+    uint64_t start_ns = clock_now_ns(), span_ns = 0;
 
-    for (int size; works && span_ns < SECOND / 2; span_ns = clock_now_ns() - start_ns) {
+    for (uint8_t tag[AES_BLOCK_BYTES]; works && span_ns < SECOND / 4;
+         span_ns = clock_now_ns() - start_ns) {
         do
-            works &= EVP_EncryptUpdate(context, block, &size, block, sizeof(block));
-        while (++count % 256);
+            works &= gcm_seal(gcm, &message, tag);
+        while (++message.nonce % 256);
     }
-    EVP_CIPHER_CTX_free(context);
+    gcm_destroy(gcm);
     if (!works) {
-        log_line("OpenSSL has no AES-128-GCM");
+        log_line("cannot encrypt: %s", aes_failure_cause);
         return -EIO;
     }
-    trial->results[QUANTITY_CIPHER_BANDWIDTH] = 8.0 * SECOND * sizeof(block) * (double)count /
-                                                (double)span_ns / (self_count_cores() > 2 ? 1 : 2);
+    trial->results[QUANTITY_CIPHER_BANDWIDTH] = 8.0 * SECOND * sizeof(text) *
+                                                (double)message.nonce / (double)span_ns /
+                                                (self_count_cores() > 2 ? 1 : 2);
     return 0;
 }

@@ -12,7 +12,8 @@ int baseline_round_trip(struct trial *trial, uint32_t size_bytes);
 int baseline_bandwidth(struct trial *trial);
 
 /*
- * Measures QUANTITY_CIPHER_BANDWIDTH: one core's AES-128-GCM on 4 KiB blocks, as `openssl speed`
- * does. With two cores or fewer it is halved, because the engine leaves one core for both ends.
+ * Measures QUANTITY_CIPHER_BANDWIDTH: one core's AES-128-GCM on messages of 4 KiB, from the
+ * library that RMA uses. With two cores or fewer it is halved, because the engine leaves one core
+ * for both ends.
  */
 int baseline_cipher(struct trial *trial);

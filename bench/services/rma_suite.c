@@ -1,4 +1,6 @@
 /* The cases of `fairverbs bench rma`. */
+#include <math.h>
+
 #include "bench/harness/rows.h"
 #include "bench/services/baselines.h"
 #include "bench/services/service_pair.h"
@@ -7,6 +9,9 @@
 #include "fairverbs/rma.h"
 
 #define SMALL 64
+/* The goal for bulk transfers is the lower of this rate and this share of raw UD's rate. */
+#define GOAL_BPS 20e9
+#define GOAL_SHARE 0.7
 
 /* Initializers of a struct service_test. */
 #define BULK_READS SERVICE_RMA, .response_bytes = MIB, .depth = 2
@@ -15,11 +20,13 @@
 
 static int bandwidth(struct trial *trial)
 {
-    int error = baseline_cipher(trial);
+    int error;
 
-    return error
-               ? error
-               : service_pair_measure_bandwidth(trial, service_test_of(trial), QUANTITY_BANDWIDTH);
+    if ((error = baseline_cipher(trial)) || (error = baseline_bandwidth(trial)))
+        return error;
+    trial->results[QUANTITY_GOAL_BANDWIDTH] =
+        fmin(GOAL_BPS, GOAL_SHARE * trial->results[QUANTITY_RAW_BANDWIDTH]);
+    return service_pair_measure_bandwidth(trial, service_test_of(trial), QUANTITY_BANDWIDTH);
 }
 
 static int round_trip(struct trial *trial)
@@ -89,7 +96,10 @@ static int incast(struct trial *trial)
 }
 
 // clang-format off
-#define TO_CIPHER {{"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_least = 0.6}}}
+#define BANDWIDTH_ROWS \
+    {{"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_GOAL_BANDWIDTH, {.at_least = 1}}, \
+     {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_RAW_BANDWIDTH, {NO_TARGET}}, \
+     {"bandwidth", QUANTITY_BANDWIDTH, QUANTITY_CIPHER_BANDWIDTH, {.at_least = 0.6}}}
 #define INCAST_ROWS \
     {{"data not dropped", QUANTITY_DELIVERED, QUANTITY_NONE, {.at_least = 1}}, \
      {"Jain's index", QUANTITY_FAIRNESS, QUANTITY_NONE, {.at_least = 0.95}}, \
@@ -99,15 +109,16 @@ static int incast(struct trial *trial)
 static const struct bench_case cases[] = {
     {
         "reads",
-        "1 MiB reads, against one core's AES-GCM, halved if both ends share a core",
+        "1 MiB reads, against the lower of 20 Gb/s and 0.7 of raw UD; against raw UD; and against "
+        "one core's AES-GCM, halved if both ends share a core",
         {bandwidth, SERVICE_TEST(BULK_READS)},
-        TO_CIPHER,
+        BANDWIDTH_ROWS,
     },
     {
         "writes",
         "1 MiB writes, against the same",
         {bandwidth, SERVICE_TEST(BULK_WRITES)},
-        TO_CIPHER,
+        BANDWIDTH_ROWS,
     },
     {
         "round-trip",

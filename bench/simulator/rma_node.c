@@ -1,5 +1,7 @@
 #include "bench/simulator/rma_node.h"
 
+#include "cipher/entropy.h"
+
 static void look_up(struct fv_rma_peer *peer)
 {
     const struct node *target = peer->directory_entry;
@@ -10,7 +12,8 @@ static void look_up(struct fv_rma_peer *peer)
 int rma_node_start(struct rma_node *node, struct fv_rma_options options)
 {
     uint64_t incarnation = node->node.io.own.incarnation;
-    struct rma_seed seed = {{{incarnation, ~incarnation}}, 3 * incarnation, 5 * incarnation};
+    struct rma_seed seed = {
+        {{{incarnation, ~incarnation}}, entropy_draw}, 3 * incarnation, 5 * incarnation};
     int error = rma_resolve_options(&options, &(struct reason){0});
 
     if (error)

@@ -16,7 +16,16 @@ function(add_core_tests library)
 endfunction()
 
 add_core_tests(rpc_world pool rpc_core)
-add_core_tests(rma_world rma_core rma_security)
+add_core_tests(rma_world rma_core rma_security aes)
+
+# The same tests on OpenSSL, whichever library the build has chosen. The linker takes the test's own
+# definitions before those in libcipher.a.
+foreach(name rma_security aes)
+    target_link_libraries(${name}_test PRIVATE PkgConfig::CRYPTO)
+    add_executable(${name}_openssl_test ${name}_test.c ${PROJECT_SOURCE_DIR}/src/cipher/aes_openssl.c)
+    target_link_libraries(${name}_openssl_test PRIVATE rma_world PkgConfig::CRYPTO PkgConfig::CMOCKA)
+    add_labelled_test(services.${name}_openssl LABELS quick COMMAND ${name}_openssl_test)
+endforeach()
 
 add_executable(services-rpc rpc_local.c)
 add_executable(services-rpc-peer rpc_peer.c)

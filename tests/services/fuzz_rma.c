@@ -13,11 +13,11 @@ static void seal(struct seen *packet, const struct rma_header *original)
 {
     struct ciphers *ciphers = &world.other.core.ciphers;
     struct fv_rma_grant grant = world_grant(original->operation);
-    enum cipher_role sender = packet->to == &world.target.node ? ROLE_INITIATOR : ROLE_TARGET;
+    struct rma_header header = packet->header;
 
     has_used_key = true;
-    ciphers_seal(ciphers, ciphers_find(ciphers, sender, original, &grant.key), packet->header,
-                 world.buffer, packet->datagram.size - RMA_OVERHEAD_BYTES, packet->bytes);
+    ciphers_seal(ciphers, &grant.key, &header, world.buffer,
+                 packet->datagram.size - RMA_OVERHEAD_BYTES, packet->bytes);
 }
 
 static void forge(struct input *input)

@@ -3,7 +3,11 @@
 #include <openssl/core_names.h>
 #include <openssl/evp.h>
 #include <openssl/kdf.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
+#include "cipher/entropy.h"
 #include "services/rma_world.h"
 #include "unit/unit.h"
 
@@ -186,8 +190,6 @@ TEST(no_sender_repeats_a_nonce)
 {
     open_world();
     for (int round = 0; round < 3; round++) {
-        /* The second round crosses the count at which a sender changes its key. */
-        world.target.core.ciphers.sequence = round == 1 ? (1 << 24) - 3 : 0;
         assert_int_equal(run(world_grant(FV_RMA_WRITE), 0, 1000), 0);
         assert_int_equal(run(world_grant(FV_RMA_READ), 0, 1000), 0);
         world_restart_target();
@@ -197,6 +199,102 @@ TEST(no_sender_repeats_a_nonce)
             assert_memory_not_equal(&world.seen[i].header.incarnation,
                                     &world.seen[j].header.incarnation, 16 + 8);
     }
+    world_close();
+}
+
+/* A fork copies all of the simulation, as a snapshot would. This is the child's PID, or zero. */
+static pid_t copy;
+
+/* Makes the copy, whose region and buffer then change, as if another thread had written to them. */
+static void take_snapshot(void)
+{
+    REQUIRE((copy = fork()) >= 0);
+    if (!copy) {
+        world.region[0]++;
+        world.buffer[0]++;
+    }
+}
+
+/* Ends the copy, and returns its latest packet of that kind. `shared` is a shared mapping. */
+static struct seen end_copy(enum rma_kind kind, struct seen *shared)
+{
+    int status;
+
+    if (!copy) {
+        *shared = world_last(kind);
+        _exit(0);
+    }
+    assert_true(waitpid(copy, &status, 0) == copy && status == 0);
+    return *shared;
+}
+
+static bool draw_before_snapshot(uint64_t words[2])
+{
+    bool is_drawn = entropy_draw(words);
+
+    world.target.core.ciphers.source.draw = world.client.core.ciphers.source.draw = entropy_draw;
+    take_snapshot();
+    return is_drawn;
+}
+
+/* Gets one packet with a payload from a sender, and the matching packet from the sender's copy. */
+static void send_from_copies(enum rma_kind kind, bool is_after_draw, struct seen packets[2])
+{
+    struct seen *shared =
+        mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    bool is_read = kind == RMA_DATA;
+    uint32_t operation = is_read ? FV_RMA_READ : FV_RMA_WRITE;
+
+    assert_ptr_not_equal(shared, MAP_FAILED);
+    open_world();
+    assert_int_equal(run(world_grant(operation), 0, SIZE), 0);
+
+    struct seen trigger = intercept(operation, is_read ? RMA_REQUEST : RMA_FETCH, SIZE);
+    if (is_after_draw)
+        (is_read ? &world.target : &world.client)->core.ciphers.source.draw = draw_before_snapshot;
+    else
+        take_snapshot();
+    world_inject(&trigger);
+    REQUIRE(world_await().status == 0);
+    packets[0] = world_last(kind);
+    packets[1] = end_copy(kind, shared);
+    munmap(shared, sizeof(*shared));
+    world_close();
+}
+
+TEST(copies_of_a_sender_share_no_nonce)
+{
+    struct seen packets[2];
+
+    for (enum rma_kind kind = RMA_SUPPLY; kind <= RMA_DATA; kind++) {
+        send_from_copies(kind, false, packets);
+        assert_memory_not_equal(&packets[0].header.incarnation, &packets[1].header.incarnation,
+                                16 + 8);
+    }
+}
+
+TEST(copies_that_are_made_after_a_draw_send_the_same_packet)
+{
+    struct seen packets[2];
+
+    for (enum rma_kind kind = RMA_SUPPLY; kind <= RMA_DATA; kind++) {
+        send_from_copies(kind, true, packets);
+        assert_memory_equal(packets[0].bytes, packets[1].bytes, RMA_OVERHEAD_BYTES + SIZE);
+    }
+}
+
+static bool fail_to_draw(uint64_t words[2])
+{
+    words[0] = words[1] = 0;
+    return false;
+}
+
+TEST(nothing_is_sent_if_the_draw_fails)
+{
+    open_world();
+    world.client.core.ciphers.source.draw = fail_to_draw;
+    assert_int_equal(run(world_grant(FV_RMA_READ), 0, SIZE), -ETIMEDOUT);
+    assert_int_equal(world.seen_count, 0);
     world_close();
 }
 
@@ -255,6 +353,9 @@ int main(void)
         cmocka_unit_test(a_stale_key_fails_even_in_the_middle_of_a_write),
         cmocka_unit_test(a_forged_refusal_cannot_deny_a_write_that_was_made),
         cmocka_unit_test(no_sender_repeats_a_nonce),
+        cmocka_unit_test(copies_of_a_sender_share_no_nonce),
+        cmocka_unit_test(copies_that_are_made_after_a_draw_send_the_same_packet),
+        cmocka_unit_test(nothing_is_sent_if_the_draw_fails),
         cmocka_unit_test(a_packet_opens_as_the_manual_says),
     };
 

@@ -53,6 +53,9 @@ static void require_idle(struct rma_node *node)
     }
     for (uint32_t i = 0; i < core->commands.slots.count; i++)
         REQUIRE(memcmp(&slots_at(&core->commands.slots, i)->key, &none, sizeof(none)) == 0);
+    for (size_t i = 0; i < OUTBOX_MESSAGES; i++)
+        REQUIRE(memcmp(&core->outbox.messages[i].key, &none, sizeof(none)) == 0);
+    REQUIRE(memcmp(&core->ciphers.sealer.key, &none, sizeof(none)) == 0);
     for (size_t i = 0; i < (size_t)ROLES * FV_RMA_CLASSES * 3; i++) {
         const struct cipher *cipher = &core->ciphers.latest[i % 2][i / 2 % 4][i / 8];
 

@@ -5,19 +5,17 @@
  *   client key + sender's role and incarnation                 ->  packet key
  *
  * A target derives both from the packet, so it stores no key per client. The nonce is the sender's
- * count of packets. The incarnation is random for each run, so no nonce repeats under one key, even
- * across restarts.
+ * count of packets. The incarnation is random for each batch of packets, so no nonce repeats under
+ * one key, even across restarts or between copies of the sender (outbox.h).
  *
  * Only the thread that owns the endpoint may use its `struct ciphers`.
  */
 #pragma once
 
-#include <openssl/crypto.h>
-#include <openssl/types.h>
-
+#include "cipher/aes.h"
 #include "services/rma/wire.h"
 
-#define WIPE(object) OPENSSL_cleanse(&(object), sizeof(object))
+#define WIPE(object) explicit_bzero(&(object), sizeof(object))
 
 /* What a client's key is bound to. It has no padding. */
 struct key_binding {
@@ -32,21 +30,15 @@ enum cipher_role {
     ROLES,
 };
 
-struct keyed_context {
-    EVP_CIPHER_CTX *context;
-    bool is_keyed;
-    struct rma_incarnation incarnation; /* The sender's. */
-};
-
-/*
- * Caches the latest client key of one role, class and operation, because setting up a key costs
- * more than encrypting a small packet.
- */
+/* Keeps a packet key set up, because that costs more than encrypting a small packet. */
 struct cipher {
-    enum cipher_role role;
     bool has_key;
-    struct fv_rma_key key;
-    struct keyed_context sealer, opener;
+    struct fv_rma_key key; /* The client's. */
+    /* Whether `gcm` has the packet key that is derived from `key` and the next two fields. */
+    bool has_packet_key;
+    enum cipher_role sender;
+    struct rma_incarnation incarnation;
+    struct gcm *gcm;
     /*
      * At a target, the region generation and the binding that the key was derived from. Otherwise
      * zero.
@@ -55,29 +47,37 @@ struct cipher {
     struct key_binding binding;
 };
 
+/* Where incarnations come from. */
+struct incarnation_source {
+    /* Random for each run. It is mixed into every draw, in case the draws are of poor quality. */
+    struct rma_incarnation seed;
+    /* Gives numbers that no copy of this process gets, as entropy_draw() does. */
+    bool (*draw)(uint64_t words[2]);
+};
+
 struct ciphers {
-    EVP_MAC_CTX *cmac;
-    struct rma_incarnation incarnation;
-    uint64_t sequence; /* The last nonce used. */
-    bool holds_keys;   /* ciphers_forget() has something to wipe. */
+    struct cmac *cmac;
+    struct incarnation_source source;
+    struct rma_incarnation incarnation; /* The current batch's. */
+    uint64_t sequence;                  /* The last nonce used. */
+    bool holds_keys;                    /* ciphers_forget() has something to wipe. */
+    struct cipher sealer;
+    /* For opening packets: the latest key of each of our roles, class and operation. */
     struct cipher latest[ROLES][FV_RMA_CLASSES][3];
 };
 
-/* For cipher_derive(). NULL on failure; free it with EVP_MAC_CTX_free(). */
-EVP_MAC_CTX *cipher_create_cmac(void);
-
-/* Derives a client key. Here and below, a result of false means that OpenSSL failed. */
-bool cipher_derive(EVP_MAC_CTX *cmac, const struct fv_rma_key *region_key,
+/* Derives a client key. Here and below, a result of false means that the crypto library failed. */
+bool cipher_derive(struct cmac *cmac, const struct fv_rma_key *region_key,
                    const struct key_binding *binding, struct fv_rma_key *client_key);
 
 /* `ciphers` must be zeroed. Call ciphers_destroy() whether or not this succeeds. */
-bool ciphers_init(struct ciphers *ciphers, struct rma_incarnation incarnation);
+bool ciphers_init(struct ciphers *ciphers, const struct incarnation_source *source);
 void ciphers_destroy(struct ciphers *ciphers);
 
 /* Wipes every cached key, and all state that was derived from a key. */
 void ciphers_forget(struct ciphers *ciphers);
 
-/* Returns the cipher for the packets of a well-formed request, under a client key. */
+/* Returns the cipher that opens the packets of a well-formed request, under a client key. */
 struct cipher *ciphers_find(struct ciphers *ciphers, enum cipher_role role,
                             const struct rma_header *request, const struct fv_rma_key *key);
 
@@ -88,8 +88,14 @@ struct cipher *ciphers_find(struct ciphers *ciphers, enum cipher_role role,
 struct cipher *ciphers_find_by_region(struct ciphers *ciphers, const struct rma_packet *request,
                                       const struct fv_rma_key *region_key, uint64_t generation);
 
-/* Writes a whole packet: the header with the next nonce, the tag and the encrypted payload. */
-bool ciphers_seal(struct ciphers *ciphers, struct cipher *cipher, struct rma_header header,
+/* Draws the incarnation for the next packets. Returns false if the source has failed. */
+bool ciphers_begin_batch(struct ciphers *ciphers);
+
+/*
+ * Puts the batch's incarnation and the next nonce in `header`, and writes a whole packet under a
+ * client key: the header, the tag and the encrypted payload.
+ */
+bool ciphers_seal(struct ciphers *ciphers, const struct fv_rma_key *key, struct rma_header *header,
                   const uint8_t *payload, uint32_t size, uint8_t *packet);
 
 /*

@@ -130,18 +130,13 @@ void command_cancel_all(struct fv_rma_peer *peer, int status)
     }
 }
 
-static struct cipher *cipher_of(struct rma_core *core, const struct rma_slot *slot)
-{
-    return ciphers_find(&core->ciphers, ROLE_INITIATOR, &slot->request, &slot->key);
-}
-
 void command_issue(struct rma_core *core, struct rma_slot *slot)
 {
     struct rma_command *command = command_of(slot);
 
     command->issued_ns = core->now_ns;
-    command->request_tag =
-        rma_send(core, cipher_of(core, slot), &slot->address, slot->request, NULL);
+    outbox_add(core, &(struct rma_message){slot->request, slot->address, slot->key,
+                                           .tag = &command->request_tag});
     await(core, slot, core->now_ns);
 }
 
@@ -210,7 +205,8 @@ static void supply(struct rma_core *core, struct rma_command *command, uint64_t 
     slot->stage = STAGE_SUPPLIED;
     slot->request.kind = RMA_SUPPLY;
     slot->request.ticket = ticket;
-    rma_send(core, cipher_of(core, slot), &slot->address, slot->request, command->buffer);
+    outbox_add(core, &(struct rma_message){slot->request, slot->address, slot->key,
+                                           .data = command->buffer});
     await(core, slot, core->now_ns);
 }
 
@@ -231,7 +227,8 @@ void command_take_answer(struct rma_core *core, const struct rma_packet *packet)
         end(core, command, -EACCES);
         return;
     }
-    if (!rma_open(core, cipher_of(core, slot), packet))
+    if (!rma_open(core, ciphers_find(&core->ciphers, ROLE_INITIATOR, &slot->request, &slot->key),
+                  packet))
         return;
     command->peer->highest_class = header->service_class;
     if (header->kind == RMA_DATA)

@@ -24,28 +24,6 @@ int rma_resolve_options(struct fv_rma_options *options, struct reason *reason)
     return error;
 }
 
-struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
-                        const struct endpoint_address *to, struct rma_header header,
-                        const uint8_t *data)
-{
-    uint32_t count = data ? count_packets(header.size, header.packet_bytes) : 1;
-    struct rma_tag tag = {{0}};
-
-    for (uint32_t i = 0; i < count; i++) {
-        uint32_t size = data ? rma_part_size(&header, i) : 0;
-        uint8_t *packet = core->io->send(core->io, to, RMA_OVERHEAD_BYTES + size, NULL);
-
-        header.index = data ? i : header.index;
-        if (!ciphers_seal(&core->ciphers, cipher, header,
-                          data ? data + (size_t)i * header.packet_bytes : NULL, size, packet))
-            /* The receiver will drop it, like a loss. */
-            memset(packet, 0, RMA_OVERHEAD_BYTES + size);
-        memcpy(&tag, packet + sizeof(header), sizeof(tag));
-    }
-    core->stats.sent_packets += count;
-    return tag;
-}
-
 bool rma_open(struct rma_core *core, struct cipher *cipher, const struct rma_packet *packet)
 {
     bool is_authentic = cipher && ciphers_open(&core->ciphers, cipher, packet, core->scratch);
@@ -108,6 +86,9 @@ static void receive(struct protocol *protocol, const struct datagram *datagram, 
         target_take_supply(core, &packet);
     else
         command_take_answer(core, &packet);
+    /* The endpoint checks the send queue's room before the next datagram, and sees no outbox. */
+    if (outbox_room(core) < PROTOCOL_MAX_REPLIES)
+        outbox_flush(core);
 }
 
 static uint64_t first_timer_ns(const struct rma_core *core)
@@ -146,7 +127,7 @@ static void dispatch(struct rma_core *core)
 {
     struct rma_slot *slot;
 
-    while (packet_io_room(core->io) > ANSWERS_ROOM && (slot = window_admit(&core->window)))
+    while (outbox_room(core) > ANSWERS_ROOM && (slot = window_admit(&core->window)))
         (slot->is_incoming ? target_fetch : command_issue)(core, slot);
 }
 
@@ -172,6 +153,7 @@ static bool advance(struct protocol *protocol, uint64_t now_ns)
     core->commands.has_new_completions = false;
     transfers_issue(core);
     dispatch(core);
+    outbox_flush(core);
     age_keys(core);
     core->is_due = !list_is_empty(&core->transfers.finished);
     return has_called_back;
@@ -197,7 +179,7 @@ int rma_init(struct rma_core *core, const struct fv_rma_options *options, struct
     transfers_init(&core->transfers, options->max_commands);
     return commands_init(&core->commands, options->max_commands, seed->first_command) ||
                    target_init(&core->target, options, seed->first_ticket) ||
-                   !ciphers_init(&core->ciphers, seed->incarnation)
+                   !ciphers_init(&core->ciphers, &seed->incarnations)
                ? -ENOMEM
                : 0;
 }
@@ -215,5 +197,6 @@ void rma_destroy(struct rma_core *core)
     slots_destroy(&core->commands.slots);
     target_destroy(&core->target);
     ciphers_destroy(&core->ciphers);
+    WIPE(core->outbox);
     WIPE(core->scratch);
 }

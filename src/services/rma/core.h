@@ -13,7 +13,7 @@
  * Data moves only after its receiver has asked for it and reserved receive buffers (window.h),
  * which prevents incast. That is why a write takes two round trips. The ticket is used once, so a
  * replayed write is never applied. A rekey is a write to the region's key. Every packet but a
- * REFUSAL is authenticated, and payloads are encrypted (cipher.h).
+ * REFUSAL is authenticated, and payloads are encrypted (cipher.h, outbox.h).
  *
  * A command (command.h) is never ordered or retransmitted: it succeeds or fails within its timeout.
  * Transfers (transfer.h) add any size, retries and congestion control on top.
@@ -25,13 +25,14 @@
 #include "base/log.h"
 #include "services/rma/cipher.h"
 #include "services/rma/command.h"
+#include "services/rma/outbox.h"
 #include "services/rma/target.h"
 #include "services/rma/transfer.h"
 #include "services/rma/window.h"
 
 /* Random for each run. */
 struct rma_seed {
-    struct rma_incarnation incarnation;
+    struct incarnation_source incarnations;
     uint64_t first_command, first_ticket;
 };
 
@@ -62,6 +63,7 @@ struct rma_core {
     struct rma_target target;
     struct transfers transfers;
     struct ciphers ciphers;
+    struct outbox outbox;
     /* Holds a payload until its tag has been verified. */
     _Alignas(CACHE_LINE) uint8_t scratch[MAX_MTU_BYTES];
 };
@@ -83,13 +85,6 @@ void rma_stop(struct rma_core *core, int status);
 void rma_destroy(struct rma_core *core);
 
 /* The rest is for this folder's modules. */
-
-/*
- * Sends one packet without a payload, or all the packets of `data`. Returns the last packet's tag.
- */
-struct rma_tag rma_send(struct rma_core *core, struct cipher *cipher,
-                        const struct endpoint_address *to, struct rma_header header,
-                        const uint8_t *data);
 
 /* Decrypts into `scratch`. Returns whether the packet is authentic, and counts it if not. */
 bool rma_open(struct rma_core *core, struct cipher *cipher, const struct rma_packet *packet);

@@ -34,7 +34,7 @@ struct rma_keyring *keyrings_make(struct keyrings *keyrings, uint32_t region, ui
 
 static void destroy_ring(void *ring)
 {
-    OPENSSL_cleanse(ring, sizeof(struct rma_keyring));
+    explicit_bzero(ring, sizeof(struct rma_keyring));
     free(ring);
 }
 
@@ -47,7 +47,9 @@ void keyrings_destroy(struct keyrings *keyrings)
 uint64_t keyring_add(struct rma_keyring *ring, const struct fv_rma_grant *grant)
 {
     for (uint64_t number = ring->first; number < ring->end; number++) {
-        if (CRYPTO_memcmp(&ring->grants[number % KEYRING_SIZE], grant, sizeof(*grant)) == 0)
+        const struct fv_rma_grant *held = &ring->grants[number % KEYRING_SIZE];
+
+        if (held->client == grant->client && aes_blocks_equal(&held->key, &grant->key))
             return number;
     }
     if (keyring_count(ring) == KEYRING_SIZE)

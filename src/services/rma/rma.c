@@ -1,19 +1,15 @@
 /* The public functions of libfairverbs-rma, which run the core on a UD endpoint. */
 #include <arpa/inet.h>
-#include <openssl/evp.h>
-#include <openssl/rand.h>
 #include <sys/mman.h>
 
+#include "cipher/entropy.h"
 #include "services/datagram/endpoint.h"
 #include "services/datagram/options.h"
 #include "services/rma/core.h"
 
 #define LOOKUP_PAUSE_NS (20 * MILLISECOND)
 
-/*
- * This is mapped with MADV_WIPEONFORK, because a child that kept it would reuse the parent's
- * nonces.
- */
+/* This is mapped with MADV_WIPEONFORK, so that a child cannot use the parent's QP. */
 struct fv_rma {
     struct rma_core core;
     struct endpoint endpoint;
@@ -63,7 +59,13 @@ const char *fv_rma_last_error(void)
 
 int fv_rma_make_key(struct fv_rma_key *key)
 {
-    return RAND_priv_bytes(key->bytes, sizeof(*key)) == 1 ? 0 : -EIO;
+    uint64_t words[2];
+
+    if (!entropy_draw_secret(words))
+        return -EIO;
+    memcpy(key, words, sizeof(*key));
+    WIPE(words);
+    return 0;
 }
 
 int fv_rma_derive(const struct fv_rma_key *region_key, const char *host, struct fv_rma_grant *grant)
@@ -75,9 +77,9 @@ int fv_rma_derive(const struct fv_rma_key *region_key, const char *host, struct 
                                                 inet_pton(AF_INET6, host, binding.gid) != 1))
         return -EINVAL;
 
-    EVP_MAC_CTX *cmac = cipher_create_cmac();
+    struct cmac *cmac = cmac_create();
     bool is_made = cmac && cipher_derive(cmac, region_key, &binding, &grant->key);
-    EVP_MAC_CTX_free(cmac);
+    cmac_destroy(cmac);
     return is_made ? 0 : -EIO;
 }
 
@@ -102,7 +104,8 @@ static int start(struct fv_rma *rma, const struct fv_rma_options *options)
 {
     struct packet_io *io = &rma->endpoint.queues.io;
     const uint8_t *gid = io->own.address.gid;
-    struct rma_seed seed;
+    struct rma_seed seed = {.incarnations.draw = entropy_draw};
+    uint64_t first_ids[2];
     int error = endpoint_open(&rma->endpoint,
                               &(struct endpoint_options){options->address, options->device,
                                                          RMA_PROTOCOL, options->receive_depth,
@@ -113,10 +116,12 @@ static int start(struct fv_rma *rma, const struct fv_rma_options *options)
         return error;
     if (madvise(rma, sizeof(*rma), MADV_WIPEONFORK))
         return adapter_error("madvise", &last_error);
-    if (RAND_bytes((uint8_t *)&seed, sizeof(seed)) != 1)
-        return reason_set(&last_error, -EIO, "OpenSSL has no random numbers");
+    if (!entropy_draw_secret(seed.incarnations.seed.words) || !entropy_draw_secret(first_ids))
+        return adapter_error("getrandom", &last_error);
+    seed.first_command = first_ids[0];
+    seed.first_ticket = first_ids[1];
     if (rma_init(&rma->core, options, io, &seed))
-        return reason_set(&last_error, -ENOMEM, "no memory, or OpenSSL lacks AES-GCM or CMAC");
+        return reason_set(&last_error, -ENOMEM, "no memory, or %s", aes_failure_cause);
     if (IN6_IS_ADDR_V4MAPPED((const struct in6_addr *)gid))
         inet_ntop(AF_INET, gid + 12, rma->host, sizeof(rma->host));
     else

@@ -3,8 +3,6 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "services/rma/cipher.h"
-
 int slots_init(struct slots *slots, uint32_t min_count, size_t stride, uint64_t seed)
 {
     slots->count = round_up_power_of_two(min_count);
@@ -24,7 +22,7 @@ int slots_init(struct slots *slots, uint32_t min_count, size_t stride, uint64_t 
 void slots_destroy(struct slots *slots)
 {
     if (slots->all)
-        OPENSSL_cleanse(slots->all, slots->count * slots->stride);
+        explicit_bzero(slots->all, slots->count * slots->stride);
     free(slots->all);
 }
 

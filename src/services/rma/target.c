@@ -85,7 +85,7 @@ static struct rma_header answer_to(const struct rma_core *core, const struct rma
     return header;
 }
 
-static void send_outcome(struct rma_core *core, struct cipher *cipher,
+static void send_outcome(struct rma_core *core, const struct fv_rma_key *key,
                          const struct endpoint_address *to, const struct rma_header *request,
                          uint64_t ticket, enum rma_outcome outcome)
 {
@@ -95,7 +95,7 @@ static void send_outcome(struct rma_core *core, struct cipher *cipher,
     header.outcome = outcome;
     core->stats.refused_requests += outcome == RMA_BUSY;
     core->stats.denied_requests += outcome == RMA_DENIED || outcome == RMA_OUT_OF_RANGE;
-    rma_send(core, cipher, to, header, NULL);
+    outbox_add(core, &(struct rma_message){header, *to, .key = *key});
 }
 
 /* Echoes a request that failed authentication. The reply amplifies nothing and reveals nothing. */
@@ -120,7 +120,7 @@ static enum rma_outcome check_request(const struct rma_core *core, const struct 
             ? request->offset || request->size != sizeof(region->key)
             : !range_fits(request->offset, request->size, region->size))
         return RMA_OUT_OF_RANGE;
-    if (request->operation == FV_RMA_READ ? packet_io_room(core->io) < READS_ROOM
+    if (request->operation == FV_RMA_READ ? outbox_room(core) < READS_ROOM
                                           : list_is_empty(&core->target.writes.free))
         return RMA_BUSY;
     return RMA_DONE;
@@ -171,19 +171,15 @@ void target_take_request(struct rma_core *core, const struct rma_packet *packet)
 
     enum rma_outcome outcome = check_request(core, region, request);
     if (outcome != RMA_DONE) {
-        send_outcome(core, cipher, packet->from, request, 0, outcome);
+        send_outcome(core, &cipher->key, packet->from, request, 0, outcome);
     } else if (request->operation == FV_RMA_READ) {
-        rma_send(core, cipher, packet->from, answer_to(core, request, RMA_DATA),
-                 region->bytes + request->offset);
+        outbox_add(core,
+                   &(struct rma_message){answer_to(core, request, RMA_DATA), *packet->from,
+                                         cipher->key, .data = region->bytes + request->offset});
         core->stats.served_reads++;
     } else {
         accept_write(core, region, cipher, packet);
     }
-}
-
-static struct cipher *cipher_of(struct rma_core *core, const struct rma_slot *slot)
-{
-    return ciphers_find(&core->ciphers, ROLE_TARGET, &slot->request, &slot->key);
 }
 
 static void release(struct rma_core *core, struct rma_slot *slot)
@@ -194,9 +190,8 @@ static void release(struct rma_core *core, struct rma_slot *slot)
 
 static void finish_write(struct rma_core *core, struct rma_slot *slot, enum rma_outcome outcome)
 {
-    if (packet_io_room(core->io))
-        send_outcome(core, cipher_of(core, slot), &slot->address, &slot->request, slot->id,
-                     outcome);
+    if (outbox_room(core))
+        send_outcome(core, &slot->key, &slot->address, &slot->request, slot->id, outcome);
     release(core, slot);
 }
 
@@ -205,7 +200,7 @@ void target_fetch(struct rma_core *core, struct rma_slot *slot)
     struct rma_header header = answer_to(core, &slot->request, RMA_FETCH);
 
     header.ticket = slot->id;
-    rma_send(core, cipher_of(core, slot), &slot->address, header, NULL);
+    outbox_add(core, &(struct rma_message){header, slot->address, .key = slot->key});
     rma_set_timer(core, slot, container_of(slot, struct write, slot)->deadline_ns);
 }
 
@@ -232,7 +227,7 @@ static void apply(struct rma_core *core, struct write *write, const uint8_t *byt
         outcome = RMA_DENIED;
     } else if (is_rekey) {
         /* A rekey that is retried with the same key must not fail the writes under that key. */
-        if (CRYPTO_memcmp(&region->key, bytes, sizeof(region->key)))
+        if (!aes_blocks_equal(&region->key, bytes))
             region->generation = ++core->target.generation;
         memcpy(&region->key, bytes, sizeof(region->key));
         core->stats.served_rekeys++;
@@ -259,7 +254,8 @@ void target_take_supply(struct rma_core *core, const struct rma_packet *packet)
     uint8_t *staging = target->staging[slot->id & (target->writes.count - 1)];
     bool is_rekey = slot->request.operation == FV_RMA_REKEY;
 
-    if (!rma_open(core, cipher_of(core, slot), packet)) {
+    if (!rma_open(core, ciphers_find(&core->ciphers, ROLE_TARGET, &slot->request, &slot->key),
+                  packet)) {
         /* rma_open() counted the packet. The authentic packet may still arrive. */
     } else if (slot->charge == 1) {
         apply(core, write, core->scratch);
@@ -271,5 +267,5 @@ void target_take_supply(struct rma_core *core, const struct rma_packet *packet)
             apply(core, write, staging);
     }
     if (is_rekey)
-        OPENSSL_cleanse(core->scratch, sizeof(struct fv_rma_key));
+        explicit_bzero(core->scratch, sizeof(struct fv_rma_key));
 }

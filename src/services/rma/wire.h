@@ -32,7 +32,8 @@ enum rma_outcome {
 };
 
 /*
- * Random for each run of a sender. It is an input of the packet key, so nonces can restart at zero.
+ * Random for each batch of a sender's packets. It is an input of the packet key, so two senders, or
+ * two runs or copies of one sender, can use the same nonces.
  */
 struct rma_incarnation {
     uint64_t words[2];

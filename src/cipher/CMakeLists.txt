@@ -1,0 +1,17 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+    set(FAIRVERBS_AES ipsec_mb CACHE STRING "The library that does AES: ipsec_mb or openssl")
+else()
+    set(FAIRVERBS_AES openssl CACHE STRING "The library that does AES: ipsec_mb or openssl")
+endif()
+
+if(FAIRVERBS_AES STREQUAL ipsec_mb)
+    find_library(IPSEC_MB_LIBRARY IPSec_MB REQUIRED)
+    set(aes_library ${IPSEC_MB_LIBRARY})
+elseif(FAIRVERBS_AES STREQUAL openssl)
+    set(aes_library PkgConfig::CRYPTO)
+else()
+    message(FATAL_ERROR "FAIRVERBS_AES is '${FAIRVERBS_AES}', and must be ipsec_mb or openssl")
+endif()
+
+add_library(cipher STATIC aes_${FAIRVERBS_AES}.c entropy.c)
+target_link_libraries(cipher PUBLIC ${aes_library} Threads::Threads)
