@@ -15,4 +15,12 @@ void carriers_visit(const struct intent *intent, carrier_visitor *visit, void *a
         for (uint32_t j = 0; network->uses_service_nodes && j < intent->service_node_count; j++)
             visit(network->group, intent->service_nodes[j], argument);
     }
+    for (uint32_t i = 0; i < intent->router_count; i++) {
+        const struct intent_router *router = &intent->routers[i];
+
+        if (router->group && router->gateway)
+            visit(router->group, router->gateway, argument);
+        if (router->group && router->standby)
+            visit(router->group, router->standby, argument);
+    }
 }

@@ -3,18 +3,9 @@
 #include <stdlib.h>
 
 #include "host/net/field.h"
+#include "host/net/router_changes.h"
 
 static const char *const owner_keys[] = {"default", "rules"};
-
-static const char *string_member(const json_t *object, const char *key)
-{
-    return json_string_value(json_object_get(object, key));
-}
-
-static bool member_equals(const json_t *object, const char *key, const char *text)
-{
-    return string_member(object, key) && strcmp(string_member(object, key), text) == 0;
-}
 
 static void add_item(json_t *items, json_t *subject, json_t *value)
 {
@@ -24,7 +15,7 @@ static void add_item(json_t *items, json_t *subject, json_t *value)
 
 static void add_network(json_t *items, json_t *network)
 {
-    const char *name = string_member(network, "name");
+    const char *name = member_text(network, "name");
     json_t *own = json_copy(network), *each;
     size_t i;
 
@@ -35,13 +26,35 @@ static void add_network(json_t *items, json_t *network)
     json_array_foreach (json_object_get(network, "endpoints"), i, each) {
         own = json_copy(each);
         json_object_del(own, "name");
-        add_item(items, json_sprintf("endpoint %s of %s", string_member(each, "name"), name), own);
+        add_item(items, json_sprintf("endpoint %s of %s", member_text(each, "name"), name), own);
     }
     json_array_foreach (json_object_get(network, "rules"), i, each)
         add_item(items, json_sprintf("rule %zu of %s", i + 1, name), json_incref(each));
 }
 
-/* Returns an object with a member for each host, account, network, endpoint and rule. */
+static void add_router(json_t *items, json_t *router)
+{
+    static const char *const parts[] = {"name", "ports", "routes", "rules", "uplink"};
+    const char *name = member_text(router, "name");
+    json_t *own = json_copy(router), *each;
+    size_t i;
+
+    for (i = 0; i < ARRAY_SIZE(parts); i++)
+        json_object_del(own, parts[i]);
+    add_item(items, json_sprintf("router %s", name), own);
+    json_array_foreach (json_object_get(router, "ports"), i, each)
+        add_item(items, json_sprintf("port of router %s in %s", name, member_text(each, "network")),
+                 json_incref(json_object_get(each, "address")));
+    json_array_foreach (json_object_get(router, "routes"), i, each)
+        add_item(items, json_sprintf("route of router %s to %s", name, member_text(each, "to")),
+                 json_incref(json_object_get(each, "via")));
+    json_array_foreach (json_object_get(router, "rules"), i, each)
+        add_item(items, json_sprintf("rule %zu of router %s", i + 1, name), json_incref(each));
+    if ((each = json_object_get(router, "uplink")))
+        add_item(items, json_sprintf("uplink of router %s", name), json_incref(each));
+}
+
+/* Returns an object with a member for each host, account, network, router, and part of those. */
 static json_t *flatten(const json_t *document)
 {
     json_t *items = json_object(), *each;
@@ -58,6 +71,8 @@ static json_t *flatten(const json_t *document)
         add_item(items, json_sprintf("account %s", name), json_incref(each));
     json_array_foreach (json_object_get(document, "networks"), i, each)
         add_network(items, each);
+    json_array_foreach (json_object_get(document, "routers"), i, each)
+        add_router(items, each);
     return items;
 }
 
@@ -99,12 +114,12 @@ void changes_keep_owners_rules(const json_t *current, json_t *next)
     size_t i;
 
     json_array_foreach (json_object_get(current, "networks"), i, network)
-        json_object_set(owned, string_member(network, "name"), network);
+        json_object_set(owned, member_text(network, "name"), network);
     json_array_foreach (json_object_get(next, "networks"), i, network) {
-        const json_t *previous = json_object_get(owned, string_member(network, "name"));
+        const json_t *previous = json_object_get(owned, member_text(network, "name"));
 
-        if (!string_member(previous, "owner") ||
-            !member_equals(network, "owner", string_member(previous, "owner")))
+        if (!member_text(previous, "owner") ||
+            !member_equals(network, "owner", member_text(previous, "owner")))
             continue;
         for (size_t j = 0; j < ARRAY_SIZE(owner_keys); j++) {
             if (!json_object_get(network, owner_keys[j]))
@@ -112,6 +127,7 @@ void changes_keep_owners_rules(const json_t *current, json_t *next)
         }
     }
     json_decref(owned);
+    router_changes_keep_owners(current, next);
 }
 
 int changes_edit_rules(json_t *document, const char *network, const json_t *edit,
@@ -158,6 +174,21 @@ static void show_host(json_t *view, const json_t *document, const json_t *name)
                     json_object_get(json_object_get(document, "hosts"), host));
 }
 
+static void show_routers(json_t *view, const json_t *document, const char *account)
+{
+    json_t *routers = router_changes_view(document, json_object_get(view, "networks"), account);
+    const json_t *router;
+    size_t i;
+
+    json_array_foreach (routers, i, router) {
+        show_host(view, document, json_object_get(json_object_get(router, "uplink"), "gateway"));
+        show_host(view, document, json_object_get(json_object_get(router, "uplink"), "standby"));
+    }
+    if (json_array_size(routers))
+        json_object_set(view, "routers", routers);
+    json_decref(routers);
+}
+
 json_t *changes_view_for(const json_t *document, const char *account)
 {
     json_t *view = intent_blank(), *network, *endpoint, *node;
@@ -179,6 +210,7 @@ json_t *changes_view_for(const json_t *document, const char *account)
         json_object_set(view, "service_nodes", json_object_get(document, "service_nodes"));
     json_array_foreach (json_object_get(view, "service_nodes"), i, node)
         show_host(view, document, node);
+    show_routers(view, document, account);
     if (own)
         json_object_set_new(view, "accounts", json_pack("{s:O}", account, own));
     return view;

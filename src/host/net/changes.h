@@ -16,6 +16,7 @@ json_t *changes_list(const json_t *before, const json_t *after);
 /*
  * For each network that has the same owner in both documents, copies "rules" and "default" from
  * `current` unless `next` gives them. An operator's new intent thus keeps what the owners have set.
+ * Routers are kept likewise; see router_changes.h.
  */
 void changes_keep_owners_rules(const json_t *current, json_t *next);
 
@@ -29,6 +30,6 @@ int changes_edit_rules(json_t *document, const char *network, const json_t *edit
 
 /*
  * Returns the part of the document that an account may see: the networks that the account owns or
- * has an endpoint in, the hosts of those networks, and the account's terms.
+ * has an endpoint in, the routers and hosts of those networks, and the account's terms.
  */
 json_t *changes_view_for(const json_t *document, const char *account);

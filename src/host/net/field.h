@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <jansson.h>
+#include <string.h>
 
 #include "abi/limits.h"
 #include "abi/network.h"
@@ -29,6 +30,17 @@ static inline struct json_field field_element(const struct json_field *array, si
 {
     return (struct json_field){array, NULL, index, json_array_get(array->value, index),
                                array->reason};
+}
+
+/* Returns NULL if the member is missing or is not a string. */
+static inline const char *member_text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static inline bool member_equals(const json_t *object, const char *key, const char *text)
+{
+    return member_text(object, key) && strcmp(member_text(object, key), text) == 0;
 }
 
 /* Sets the field's `reason` to the field's path and the message. */

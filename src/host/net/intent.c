@@ -5,6 +5,7 @@
 
 #include "base/json_text.h"
 #include "host/net/roles.h"
+#include "host/net/router_compile.h"
 #include "host/net/rules.h"
 #include "params/terms.h"
 
@@ -206,7 +207,7 @@ static int read_network(struct intent_compiler *compiler, const struct json_fiel
     }
     if (roles_read_replication(intent, field, network))
         return -EINVAL;
-    return rules_compile(field, intent, network);
+    return rules_compile(field, &(struct rule_scope){intent, .network = network}, &network->flows);
 }
 
 static int read_networks(struct intent_compiler *compiler, const struct json_field *networks)
@@ -286,13 +287,14 @@ static int read_accounts(struct intent *intent, const struct json_field *account
 
 static int read_document(struct intent_compiler *compiler, const struct json_field *root)
 {
-    static const char *const keys[] = {"version",  "vxlan_port",    "hosts", "networks",
-                                       "accounts", "service_nodes", NULL};
+    static const char *const keys[] = {"version", "vxlan_port", "hosts",         "networks",
+                                       "routers", "accounts",   "service_nodes", NULL};
     struct json_field version = field_member(root, "version"),
                       port = field_member(root, "vxlan_port");
     struct json_field hosts = field_member(root, "hosts"),
                       networks = field_member(root, "networks");
-    struct json_field accounts = field_member(root, "accounts");
+    struct json_field accounts = field_member(root, "accounts"),
+                      routers = field_member(root, "routers");
     uint32_t vxlan_port = DEFAULT_VXLAN_PORT;
     int error;
 
@@ -305,7 +307,8 @@ static int read_document(struct intent_compiler *compiler, const struct json_fie
     compiler->intent->vxlan_port = vxlan_port;
     if ((hosts.value && (error = read_hosts(compiler, &hosts))) ||
         (error = roles_read_service_nodes(compiler->intent, root)) ||
-        (error = read_networks(compiler, &networks)))
+        (error = read_networks(compiler, &networks)) ||
+        (error = routers_compile(compiler->intent, &routers)))
         return error;
     return read_accounts(compiler->intent, &accounts);
 }
@@ -326,6 +329,7 @@ int intent_compile(json_t *document, struct intent *intent, struct reason *reaso
 
 void intent_free(struct intent *intent)
 {
+    routers_free(intent);
     for (uint32_t i = 0; i < intent->network_count; i++)
         free(intent->networks[i].flows.rules);
     free(intent->hosts);

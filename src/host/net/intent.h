@@ -9,7 +9,7 @@
 
 #include "abi/terms.h"
 #include "base/log.h"
-#include "host/net/flows.h"
+#include "host/net/router.h"
 
 #define INTENT_VERSION 1
 #define INTENT_MAX_SERVICE_NODES 16
@@ -42,6 +42,22 @@ struct intent_network {
     bool uses_service_nodes; /* Service nodes replicate its broadcast and multicast. */
     uint32_t endpoint_count;
     struct intent_endpoint *endpoints;
+    struct net_ports ports;
+};
+
+struct intent_port {
+    struct intent_network *network;
+    union ibv_gid address;
+};
+
+struct intent_router {
+    struct net_router logical;
+    const char *owner;
+    const struct intent_network *group; /* Of its networks, or NULL if the router has no port. */
+    const struct intent_host *gateway, *standby; /* Of its uplink, or NULL. */
+    uint32_t port_count;
+    struct intent_port *ports;
+    uint32_t *next_routers; /* For each of its "routes", the index of the router at "via". */
 };
 
 struct net_account {
@@ -59,6 +75,8 @@ struct intent {
     struct intent_network *networks;
     struct intent_endpoint *endpoints;
     struct net_account *accounts;
+    uint32_t router_count;
+    struct intent_router *routers;
     uint32_t service_node_count;
     const struct intent_host *service_nodes[INTENT_MAX_SERVICE_NODES];
     json_t *host_indices, *endpoint_indices; /* These map a name to an index. */

@@ -2,7 +2,7 @@
 
 #include "params/network.h"
 
-#define IPV4_PREFIX_BITS (96 + 24)
+#define IPV4_PREFIX_BITS (NET_IPV4_PREFIX_BITS + 24)
 #define IPV6_PREFIX_BITS 64
 
 static bool fail(struct net_path *path, enum net_path_fault fault)
@@ -10,12 +10,6 @@ static bool fail(struct net_path *path, enum net_path_fault fault)
     path->end = NET_PATH_NONE;
     path->fault = fault;
     return false;
-}
-
-/* A longer prefix is better, and for equal prefixes a connected route is better. */
-static uint32_t rank_of(const struct net_route *route)
-{
-    return 1 + 2 * route->to.prefix_bits + (route->kind == NET_ROUTE_CONNECTED);
 }
 
 /*
@@ -32,7 +26,7 @@ static const struct carried_router *choose_router(const struct net_table *table,
     for (uint32_t i = 0; i < network->ports.count; i++) {
         const struct carried_router *router = &table->routers[network->ports.ports[i].router];
         const struct net_route *route = net_router_lookup(&router->logical, to);
-        uint32_t rank = route && route->network != network->id ? rank_of(route) : 0;
+        uint32_t rank = route && route->network != network->id ? net_route_rank(route) : 0;
 
         if (!best || rank > best_rank) {
             best = router;

@@ -1,11 +1,10 @@
 #include "host/net/router.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "params/network.h"
-
-#define ADDRESS_BITS 128
 
 static int compare_addresses(const void *a, const void *b)
 {
@@ -25,7 +24,7 @@ static union ibv_gid with_host_bits(const struct subnet *subnet, bool value)
 {
     union ibv_gid address = subnet->ip;
 
-    for (uint32_t bit = subnet->prefix_bits; bit < ADDRESS_BITS; bit++) {
+    for (uint32_t bit = subnet->prefix_bits; bit < NET_ADDRESS_BITS; bit++) {
         uint8_t mask = 0x80 >> bit % 8;
 
         address.raw[bit / 8] = (address.raw[bit / 8] & ~mask) | (value ? mask : 0);
@@ -36,6 +35,26 @@ static union ibv_gid with_host_bits(const struct subnet *subnet, bool value)
 union ibv_gid net_subnet_first(const struct subnet *subnet)
 {
     return with_host_bits(subnet, false);
+}
+
+bool net_subnet_has_host(const struct subnet *subnet, const union ibv_gid *address)
+{
+    union ibv_gid first = with_host_bits(subnet, false), last = with_host_bits(subnet, true);
+    /* Both addresses of a /31 are hosts (RFC 3021). */
+    bool has_broadcast = gid_is_ipv4(address) && subnet->prefix_bits < NET_ADDRESS_BITS - 1;
+
+    return subnet_contains(subnet, address) &&
+           !(has_broadcast && (gid_equals(address, &first) || gid_equals(address, &last)));
+}
+
+struct subnet_text net_subnet_format(const struct subnet *subnet)
+{
+    union ibv_gid first = net_subnet_first(subnet);
+    struct subnet_text text;
+
+    snprintf(text.text, sizeof(text.text), "%s/%u", ip_format(&first).text,
+             subnet->prefix_bits - (gid_is_ipv4(&first) ? NET_IPV4_PREFIX_BITS : 0));
+    return text;
 }
 
 /* Returns false if the address was the highest. */
@@ -57,7 +76,7 @@ static void start_range(struct net_router *router, const union ibv_gid *first, u
 /* Prefixes are nested or disjoint, so one pass in their order needs only a stack of open routes. */
 int net_router_index(struct net_router *router)
 {
-    uint32_t open[ADDRESS_BITS + 2] = {NET_NO_ROUTE}, depth = 0;
+    uint32_t open[NET_ADDRESS_BITS + 2] = {NET_NO_ROUTE}, depth = 0;
 
     qsort(router->routes, router->route_count, sizeof(*router->routes), compare_routes);
     if (!(router->ranges = calloc(2 * router->route_count + 1, sizeof(*router->ranges))))

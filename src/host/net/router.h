@@ -9,8 +9,10 @@
 #include "host/net/flows.h"
 
 /* The most routers that a packet crosses. An intent with a longer path is refused. */
-#define NET_MAX_HOPS 8
+#define NET_MAX_HOPS 16
 #define NET_NO_ROUTE UINT32_MAX
+#define NET_ADDRESS_BITS 128
+#define NET_IPV4_PREFIX_BITS 96 /* The length of the prefix of all IPv4-mapped addresses. */
 
 enum net_route_kind {
     NET_ROUTE_CONNECTED, /* To the subnet of one of the router's own ports. */
@@ -76,11 +78,30 @@ const struct net_range *net_router_find_range(const struct net_router *router,
 const struct net_route *net_router_lookup(const struct net_router *router,
                                           const union ibv_gid *address);
 
+/*
+ * Ranks the routes of different routers for one address, from 1 up. A longer prefix is better, and
+ * for equal prefixes a connected route is better.
+ */
+static inline uint32_t net_route_rank(const struct net_route *route)
+{
+    return 1 + 2 * route->to.prefix_bits + (route->kind == NET_ROUTE_CONNECTED);
+}
+
 /* Returns NULL if no port has the address. */
 const struct net_port *net_find_port(const struct net_ports *ports, const union ibv_gid *address);
 
 /* Returns the subnet's lowest address. */
 union ibv_gid net_subnet_first(const struct subnet *subnet);
+
+/* Whether the address is in the subnet, and is not an IPv4 subnet's own or broadcast address. */
+bool net_subnet_has_host(const struct subnet *subnet, const union ibv_gid *address);
+
+struct subnet_text {
+    char text[INET6_ADDRSTRLEN + sizeof("/4294967295")];
+};
+
+/* Formats the subnet's lowest address, and the length of its prefix. */
+struct subnet_text net_subnet_format(const struct subnet *subnet);
 
 /* Whether a router may forward to the address: a unicast address that is not loopback or
  * link-local. */

@@ -31,18 +31,28 @@ static int read_set(const struct json_field *field, const char *const *words, co
     return 0;
 }
 
-static int read_address_match(const struct json_field *field, const struct intent *intent,
-                              const struct intent_network *network, bool *is_given,
-                              struct subnet *subnet)
+static bool is_in_scope(const struct rule_scope *scope, const struct intent_endpoint *endpoint)
+{
+    for (uint32_t i = 0; scope->router && i < scope->router->port_count; i++) {
+        if (scope->router->ports[i].network == endpoint->network)
+            return true;
+    }
+    return endpoint->network == scope->network;
+}
+
+static int read_address_match(const struct json_field *field, const struct rule_scope *scope,
+                              bool *is_given, struct subnet *subnet)
 {
     const char *text = json_string_value(field->value);
-    const struct intent_endpoint *endpoint = text ? intent_find_endpoint(intent, text) : NULL;
+    const struct intent_endpoint *endpoint =
+        text ? intent_find_endpoint(scope->intent, text) : NULL;
 
     *is_given = field->value;
-    if (endpoint && endpoint->network == network)
+    if (endpoint && is_in_scope(scope, endpoint))
         *subnet = (struct subnet){endpoint->address, 8 * sizeof(endpoint->address)};
     else if (field->value && !(text && subnet_parse(text, subnet)))
-        return REFUSE(field, "give an endpoint of this network, an address or a subnet");
+        return REFUSE(field, "give an endpoint of %s, an address or a subnet",
+                      scope->router ? "this router's networks" : "this network");
     return 0;
 }
 
@@ -94,8 +104,8 @@ static int read_protocol(const struct json_field *field, struct net_rule *rule)
     return 0;
 }
 
-static int read_rule(const struct json_field *field, const struct intent *intent,
-                     const struct intent_network *network, struct net_rule *rule)
+static int read_rule(const struct json_field *field, const struct rule_scope *scope,
+                     struct net_rule *rule)
 {
     static const char *const keys[] = {"action",    "from",     "to",   "transport",
                                        "operation", "protocol", "port", NULL};
@@ -103,20 +113,18 @@ static int read_rule(const struct json_field *field, const struct intent *intent
     struct json_field from = field_member(field, "from"), to = field_member(field, "to");
 
     if (field_require_object(field, keys) || read_action(&action, &rule->allows) ||
-        read_address_match(&from, intent, network, &rule->has_from, &rule->from) ||
-        read_address_match(&to, intent, network, &rule->has_to, &rule->to) ||
-        read_ports(&port, rule))
+        read_address_match(&from, scope, &rule->has_from, &rule->from) ||
+        read_address_match(&to, scope, &rule->has_to, &rule->to) || read_ports(&port, rule))
         return -EINVAL;
     rule->has_protocol = json_object_get(field->value, "protocol");
     return rule->has_protocol ? read_protocol(field, rule) : read_rdma_traffic(field, rule);
 }
 
-int rules_compile(const struct json_field *field, const struct intent *intent,
-                  struct intent_network *network)
+int rules_compile(const struct json_field *field, const struct rule_scope *scope,
+                  struct flows *flows)
 {
     struct json_field rules = field_member(field, "rules"),
                       fallback = field_member(field, "default");
-    struct flows *flows = &network->flows;
 
     flows->allows_by_default = true;
     if ((fallback.value && read_action(&fallback, &flows->allows_by_default)) ||
@@ -128,7 +136,7 @@ int rules_compile(const struct json_field *field, const struct intent *intent,
     for (uint32_t i = 0; i < flows->rule_count; i++) {
         struct json_field rule = field_element(&rules, i);
 
-        if (read_rule(&rule, intent, network, &flows->rules[i]))
+        if (read_rule(&rule, scope, &flows->rules[i]))
             return -EINVAL;
     }
     return 0;

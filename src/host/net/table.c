@@ -6,6 +6,7 @@
 #include "base/digest.h"
 #include "host/net/carriers.h"
 #include "host/net/table_roles.h"
+#include "host/net/table_routers.h"
 
 struct table_builder {
     struct net_table *table;
@@ -61,7 +62,8 @@ static void add_location(const struct table_builder *builder, struct carried_net
                                       is_here,
                                       endpoint->is_physical,
                                       .is_exposed = endpoint->is_exposed,
-                                      .host_is_daemon = endpoint->host->is_daemon};
+                                      .host_is_daemon = endpoint->host->is_daemon,
+                                      .is_routed = endpoint->account != NULL};
     builder->is_peer[endpoint->host - builder->intent->hosts] |= !net_is_local(location);
     /* Endpoints without an account count as one sender for each network. */
     location->sender_key = endpoint->account ? digest_bytes(0xcbf29ce484222325, endpoint->account,
@@ -199,7 +201,8 @@ static bool fill_table(struct table_builder *builder)
     qsort(table->networks, table->network_count, sizeof(*table->networks), compare_ids);
     qsort(table->endpoints, table->endpoint_count, sizeof(*table->endpoints), compare_names);
     qsort(table->accounts, table->account_count, sizeof(*table->accounts), compare_names);
-    return table_roles_list_hosts(table, intent) && list_peers(builder);
+    return table_routers_add(table, intent, builder->is_peer) &&
+           table_roles_list_hosts(table, intent) && list_peers(builder);
 }
 
 struct net_table *net_table_build(const struct intent *intent, const union ibv_gid *addresses,
@@ -225,6 +228,7 @@ void net_table_free(struct net_table *table)
 {
     if (!table)
         return;
+    table_routers_free(table);
     for (uint32_t i = 0; i < table->network_count; i++) {
         free(table->networks[i].flows.rules);
         free(table->networks[i].locations);
@@ -264,6 +268,18 @@ const struct gateway_group *net_find_gateway_group(const struct carried_network 
 {
     return network ? SEARCH(address, network->groups, network->group_count, compare_addresses)
                    : NULL;
+}
+
+const struct carried_router *net_find_uplink(const struct net_table *table, const char *name)
+{
+    for (uint32_t i = 0; table && i < table->router_count; i++) {
+        const struct carried_router *router = &table->routers[i];
+
+        if (router->logical.has_uplink && strcmp(router->logical.name, name) == 0 &&
+            net_is_reached_through(&router->uplink, &table->host))
+            return router;
+    }
+    return NULL;
 }
 
 const struct net_account *net_find_account(const struct net_table *table, const char *name)

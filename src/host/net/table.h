@@ -7,7 +7,6 @@
 #pragma once
 
 #include "host/net/intent.h"
-#include "host/net/router.h"
 
 /*
  * Where an address of a network is. Each struct in a sorted array below starts with its sort key,
@@ -123,6 +122,8 @@ const struct net_location *net_locate(const struct carried_network *network, con
 const struct local_endpoint *net_find_endpoint(const struct net_table *table, const char *name);
 const struct gateway_group *net_find_gateway_group(const struct carried_network *network,
                                                    const union ibv_gid *address);
+/* Finds a router by its name, if this host is the gateway or the standby of the router's uplink. */
+const struct carried_router *net_find_uplink(const struct net_table *table, const char *name);
 const struct net_account *net_find_account(const struct net_table *table, const char *name);
 
 /* Whether `host` is another host that carries the network. `network` may be NULL. */
