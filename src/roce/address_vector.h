@@ -13,6 +13,7 @@ struct tunnel {
     uint16_t hop_limit;
     union ibv_gid near, far;
     bool is_verified; /* It has come with a right tag. */
+    bool replicates;  /* Of one that is sent: it asks a service node to replicate it. */
     /* Across routers, the VNI of the packets in the other direction. Otherwise zero. */
     uint32_t return_network;
 };

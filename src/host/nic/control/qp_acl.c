@@ -8,12 +8,13 @@
 #define BUCKETS_PER_CALL 4096
 
 /*
- * Whether the QP's path leads to the peer's host. A connection does not follow a peer that moves.
+ * Whether the QP's path leads to the peer's host. A connection follows a change of gateway, but not
+ * a peer that moves.
  */
 static bool leads_to(const struct qp *qp, const struct net_location *peer)
 {
     return net_is_local(peer) ? qp->peer_is_local
-                              : qp->wire && gid_equals(&qp->wire->host, &peer->host);
+                              : qp->wire && gid_equals(&qp->wire->host, wire_far_end(peer));
 }
 
 bool qp_acl_update(struct qp *qp)

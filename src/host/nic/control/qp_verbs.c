@@ -232,7 +232,7 @@ static int resolve_destination(const struct command *command, struct qp_change *
         change->peer_is_local = !path->is_global || net_is_local(&peer);
     if (change->peer_is_local || !context->tenant->port->link || qp->type == IBV_QPT_UD)
         return 0;
-    return wire_open(qp, &peer.host, &change->wire);
+    return wire_open(qp, wire_far_end(&peer), &change->wire);
 }
 
 int qp_verbs_modify(const struct command *command)

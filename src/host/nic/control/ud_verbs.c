@@ -25,7 +25,9 @@ static int attach(const struct command *command)
 
     if (!qp)
         return -ENOENT;
-    if (qp->type != IBV_QPT_UD || !gid_is_multicast(&command->request->group))
+    /* Only a virtual network has broadcast. */
+    if (qp->type != IBV_QPT_UD ||
+        !(context->vport.network ? gid_is_group : gid_is_multicast)(&command->request->group))
         return -EINVAL;
 
     int error = multicast_join(&context->nic->groups, qp, &command->request->group,

@@ -52,22 +52,54 @@ const struct link *tunnel_route(const struct vport *vport, struct overlay *overl
     return link;
 }
 
+/* The caller holds the overlay's lock. */
+static void announce(const struct overlay *overlay, const struct carried_network *network,
+                     const union ibv_gid *member, const union ibv_gid *group)
+{
+    const struct net_table *table = overlay->table;
+    /* Every service node must know the members, so that any of them can take over. */
+    const union ibv_gid *hosts =
+        network->uses_service_nodes ? table->service_nodes : network->hosts;
+    uint32_t count = network->uses_service_nodes ? table->service_node_count : network->host_count;
+    struct packet packet = {.transport = IBV_QPT_UD,
+                            .kind = packet_kind_of_request(IBV_WR_SEND, true, true),
+                            .qpn = ANNOUNCEMENT_QPN};
+
+    if (!overlay->link || gid_is_ipv4(group) != gid_is_ipv4(member) || gid_is_broadcast(group))
+        return;
+    for (uint32_t i = 0; i < count; i++) {
+        struct address_vector av = link_tunnel_av(
+            overlay->link, &hosts[i], 0,
+            (struct tunnel){.network = network->id, .hop_limit = 1, *member, *group});
+
+        if (!gid_equals(&hosts[i], &table->host))
+            link_send_now(overlay->link, &av, &packet);
+    }
+}
+
 void tunnel_announce_group(struct overlay *overlay, const struct vport *vport,
                            const union ibv_gid *group)
 {
     const struct carried_network *network = net_find_network(overlay_lock(overlay), vport->network);
-    const struct link *link = overlay->link;
-    struct packet packet = {.transport = IBV_QPT_UD,
-                            .kind = packet_kind_of_request(IBV_WR_SEND, true, true),
-                            .qpn = ANNOUNCEMENT_QPN};
-    bool can_cross = network && link && gid_is_ipv4(group) == gid_is_ipv4(&vport->address);
 
-    for (uint32_t i = 0; can_cross && i < network->host_count; i++) {
-        struct address_vector av = link_tunnel_av(
-            link, &network->hosts[i], 0,
-            (struct tunnel){.network = vport->network, .hop_limit = 1, vport->address, *group});
+    if (network)
+        announce(overlay, network, &vport->address, group);
+    overlay_unlock(overlay);
+}
 
-        link_send_now(link, &av, &packet);
+void tunnel_announce_gateway_groups(struct overlay *overlay)
+{
+    const struct net_table *table = overlay_lock(overlay);
+
+    for (uint32_t i = 0; table && i < table->network_count; i++) {
+        const struct carried_network *network = &table->networks[i];
+
+        for (uint32_t j = 0; j < network->group_count; j++) {
+            const struct gateway_group *group = &network->groups[j];
+
+            if (!j || !gid_equals(&group->address, &group[-1].address))
+                announce(overlay, network, &group->member->address, &group->address);
+        }
     }
     overlay_unlock(overlay);
 }

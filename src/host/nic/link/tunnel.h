@@ -22,6 +22,9 @@ const struct link *tunnel_route(const struct vport *vport, struct overlay *overl
                                 const void *address, uint8_t traffic_class,
                                 struct address_vector *av);
 
-/* Tells the other hosts of the vport's network that a multicast group has a member here. */
+/* Tells the hosts that replicate in the vport's network that a group has a member here. */
 void tunnel_announce_group(struct overlay *overlay, const struct vport *vport,
                            const union ibv_gid *group);
+
+/* Does the same for the groups of the physical peers whose gateway or standby this host is. */
+void tunnel_announce_gateway_groups(struct overlay *overlay);

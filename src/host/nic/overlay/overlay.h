@@ -20,6 +20,7 @@
 #define OVERLAY_FLOWS 4096
 
 struct link;
+struct replicator;
 
 /* What a RoCE sender keeps of the path to its peer. */
 struct roce_path {
@@ -49,7 +50,12 @@ struct overlay {
     struct keyring *keyring;
     /* Threads other than the engine's hold this to sign a packet. */
     pthread_mutex_t keyring_lock;
-    struct timer challenge_timer;           /* Sends the challenges that are due. */
+    struct timer challenge_timer;    /* Sends the challenges that are due. */
+    struct timer probe_timer;        /* Probes the hosts that the table watches. */
+    _Atomic bool has_health_changed; /* Set by the engine, and cleared by the net agent. */
+    struct unready_networks unready; /* Only the net agent writes this, in an engine_call(). */
+    /* NULL unless the host is a service node, or a gateway of multicast groups. */
+    struct replicator *replicator;
     struct flow_entry flows[OVERLAY_FLOWS]; /* Direct-mapped. */
     struct remote_members remote_members;
 };

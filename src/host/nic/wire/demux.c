@@ -37,8 +37,9 @@ bool demux_accepts(const struct qp *qp, struct link *link, const struct parsed_p
         !qp_is_ready(qp) || av->tunnel.network != qp->context->vport.network)
         return false;
     return (packet->transport == qp->type || packet->kind.role == ROLE_CONGESTION) &&
-           (qp->type == IBV_QPT_UD || (gid_equals(&wire->av.peer, &av->peer) &&
-                                       tunnel_is_reverse_of(&av->tunnel, &wire->av.tunnel))) &&
+           (qp->type == IBV_QPT_UD ||
+            ((gid_equals(&wire->av.peer, &av->peer) || wire->is_through_gateway) &&
+             tunnel_is_reverse_of(&av->tunnel, &wire->av.tunnel))) &&
            (!av->tunnel.network || passes_acl(qp, link, parsed));
 }
 

@@ -63,6 +63,7 @@ void wire_set_tunnel(struct qp *qp, const struct net_location *peer)
     wire->av = link_tunnel_av(wire->link, &peer->host, route->traffic_class,
                               vport_tunnel(vport, &qp->acl.path, &peer->address, route->hop_limit));
     wire->is_unreachable = !wire->av.port || !link_reaches(wire->link, &peer->host);
+    wire->is_through_gateway = peer->is_physical;
 }
 
 static void recharge_packets(struct list *rx_packets, struct port_tenant *tenant)

@@ -76,6 +76,7 @@ struct wire {
     union ibv_gid host;       /* The host that `path` leads to. Zero for UD. */
     uint32_t prefix_bytes;    /* The size of the tunnel headers before each packet. */
     bool is_unreachable;      /* The link may not send to `av`, so packets are dropped. */
+    bool is_through_gateway;  /* The peer is physical, and any of its gateways may relay for it. */
     bool requester_first;     /* Alternates each turn, so that neither role starves the other. */
     uint64_t next_cnp_ns;     /* The QP sends no CNP before this time. */
     /* Received packets that wait for the QP's turn. Responses include ACKs, NAKs and CNPs. */
@@ -93,11 +94,20 @@ int wire_open(struct qp *qp, const union ibv_gid *peer, struct wire **opened);
 /* The wire's QP must have been stopped. Takes NULL. */
 void wire_close(struct wire *wire);
 
+/*
+ * Returns the address for which a wire to `peer` is opened. For a physical peer that is the peer's
+ * own address, so the wire outlasts a change of gateway.
+ */
+static inline const union ibv_gid *wire_far_end(const struct net_location *peer)
+{
+    return peer->is_physical ? &peer->address : &peer->host;
+}
+
 /* Only the engine's thread calls the functions below. */
 
 /*
- * Sets the address vector of a connected QP in a virtual network. `peer` must be on the wire's
- * host.
+ * Sets the address vector of a connected QP in a virtual network. The wire must have been opened
+ * for wire_far_end(peer).
  */
 void wire_set_tunnel(struct qp *qp, const struct net_location *peer);
 

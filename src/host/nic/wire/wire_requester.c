@@ -27,6 +27,11 @@ static_assert(LIMIT_READS <= SENDER_MAX_READS, "the sender keeps track of each")
 
 /* The most that one READ request packet asks for. */
 #define LARGEST_READ_BYTES MIB
+/*
+ * A QP retries at least this long if its peer is behind a gateway. With the timeout that most
+ * programs choose, the QP would fail after half a second, before another gateway has taken over.
+ */
+#define GATEWAY_SILENCE_NS (5 * SECOND)
 
 static void on_retransmit_timer(struct timer *retransmit_timer)
 {
@@ -38,6 +43,7 @@ void wire_requester_init(struct qp *qp)
     struct wire_requester *state = &qp->wire->requester;
 
     sender_init(&state->sender, &qp->attributes, qp->attributes.sq_psn);
+    state->sender.least_silence_ns = qp->wire->is_through_gateway ? GATEWAY_SILENCE_NS : 0;
     state->retransmit_timer.fire = on_retransmit_timer;
     state->oldest_psn = qp->attributes.sq_psn;
     qp->requester.awaits_acks = qp_is_reliable(qp);
