@@ -5,12 +5,13 @@
 #include "host/net/carriers.h"
 #include "params/network.h"
 
+#define ALL_HOSTS "all hosts" /* Names a part. No network's name has a space. */
+
 struct splitter {
     const struct intent *intent;
     struct intent_parts *parts;
-    json_t *part_of_network; /* By the network's name. */
-    json_t *kernel_hosts;    /* The set of the names in the intent's "kernel_hosts". */
-    json_t *carried;         /* For each host in order, the set of its groups' names. */
+    json_t *kernel_hosts; /* The set of the names in the intent's "kernel_hosts". */
+    json_t *carried;      /* For each host in order, the set of its groups' names. */
     bool has_failed;
 };
 
@@ -78,38 +79,56 @@ static void split_common(struct splitter *splitter)
     json_decref(rest);
 }
 
+static json_t *part_of(const struct splitter *splitter, const struct intent_network *group)
+{
+    return ensure_member(splitter->parts->groups, group->name, json_object);
+}
+
 static void split_groups(struct splitter *splitter)
 {
     const struct intent *intent = splitter->intent;
     json_t *each;
     size_t i;
 
-    json_array_foreach (json_object_get(intent->document, "networks"), i, each) {
-        const struct intent_network *network = &intent->networks[i];
-        json_t *part = ensure_member(splitter->parts->groups, network->group->name, json_object);
-
-        splitter->has_failed |=
-            json_object_set(splitter->part_of_network, network->name, part) != 0;
-        add_element(splitter, part, "networks", each);
-    }
+    json_array_foreach (json_object_get(intent->document, "networks"), i, each)
+        add_element(splitter, part_of(splitter, intent->networks[i].group), "networks", each);
     json_array_foreach (json_object_get(intent->document, "routers"), i, each) {
-        const json_t *port = json_array_get(json_object_get(each, "ports"), 0);
-        const char *network = json_string_value(json_object_get(port, "network"));
-
         /* No host carries a router that has no ports. */
-        if (network)
-            add_element(splitter, json_object_get(splitter->part_of_network, network), "routers",
-                        each);
+        if (intent->routers[i].group)
+            add_element(splitter, part_of(splitter, intent->routers[i].group), "routers", each);
     }
 }
 
-static void add_carrier(const struct intent_network *group, const struct intent_host *host,
-                        void *argument)
+static void give_part(struct splitter *splitter, const struct intent_host *host, const char *name)
 {
-    struct splitter *splitter = argument;
     json_t *names = json_array_get(splitter->carried, host - splitter->intent->hosts);
 
-    splitter->has_failed |= json_object_set(names, group->name, json_true()) != 0;
+    splitter->has_failed |= json_object_set(names, name, json_true()) != 0;
+}
+
+static void add_carrier(const struct intent_network *group, const struct intent_host *host,
+                        void *splitter)
+{
+    give_part(splitter, host, group->name);
+}
+
+/* NAT keeps tenants away from every host of the intent, so its gateways must know them all. */
+static void give_gateways_all_hosts(struct splitter *splitter)
+{
+    const struct intent *intent = splitter->intent;
+
+    splitter->has_failed |=
+        json_object_set_new(
+            splitter->parts->groups, ALL_HOSTS,
+            json_pack("{s:O*}", "hosts", json_object_get(intent->document, "hosts"))) != 0;
+    for (uint32_t i = 0; i < intent->router_count; i++) {
+        const struct intent_router *router = &intent->routers[i];
+
+        if (router->group && router->gateway)
+            give_part(splitter, router->gateway, ALL_HOSTS);
+        if (router->group && router->standby)
+            give_part(splitter, router->standby, ALL_HOSTS);
+    }
 }
 
 static void split_hosts(struct splitter *splitter)
@@ -119,6 +138,7 @@ static void split_hosts(struct splitter *splitter)
     for (uint32_t i = 0; i < intent->host_count; i++)
         splitter->has_failed |= json_array_append_new(splitter->carried, json_object()) != 0;
     carriers_visit(intent, add_carrier, splitter);
+    give_gateways_all_hosts(splitter);
     for (uint32_t i = 0; i < intent->host_count; i++) {
         const struct intent_host *host = &intent->hosts[i];
         json_t *part =
@@ -132,8 +152,7 @@ static void split_hosts(struct splitter *splitter)
 
 int slices_split(const struct intent *intent, struct intent_parts *parts)
 {
-    struct splitter splitter = {intent, parts, json_object(), json_object(),
-                                .carried = json_array()};
+    struct splitter splitter = {intent, parts, json_object(), .carried = json_array()};
     json_t *name;
     size_t i;
 
@@ -144,7 +163,6 @@ int slices_split(const struct intent *intent, struct intent_parts *parts)
     split_common(&splitter);
     split_groups(&splitter);
     split_hosts(&splitter);
-    json_decref(splitter.part_of_network);
     json_decref(splitter.kernel_hosts);
     json_decref(splitter.carried);
     return splitter.has_failed ? -ENOMEM : 0;

@@ -13,7 +13,10 @@
 
 struct intent_parts {
     json_t *common; /* What every host needs, such as the accounts. */
-    /* By a network's name, the part with that network's group and the group's routers. */
+    /*
+     * By name, the parts that some hosts need. Each has a group of networks and the group's
+     * routers, except for one part that lists all hosts.
+     */
     json_t *groups;
     /* By a host's address, the host's own part. Its "groups" are the names of the other parts. */
     json_t *hosts;
