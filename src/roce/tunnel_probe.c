@@ -11,6 +11,7 @@ static const uint8_t frame[VXLAN_FRAME_BYTES] = {0x08, [VXLAN_FRAME_BYTES - 2] =
 /* What follows the frame. Every word is big-endian. */
 struct probe_body {
     uint32_t is_answer, count, ids[PROBE_MAX_NETWORKS];
+    uint64_t switch_mac;
 };
 
 static_assert(sizeof(frame) + sizeof(struct probe_body) == TUNNEL_PROBE_BYTES,
@@ -18,7 +19,8 @@ static_assert(sizeof(frame) + sizeof(struct probe_body) == TUNNEL_PROBE_BYTES,
 
 void tunnel_probe_write(const struct tunnel_probe *probe, uint8_t to[TUNNEL_PROBE_BYTES])
 {
-    struct probe_body body = {htobe32(probe->is_answer), .count = htobe32(probe->unready.count)};
+    struct probe_body body = {htobe32(probe->is_answer), .count = htobe32(probe->unready.count),
+                              .switch_mac = htobe64(probe->switch_mac)};
 
     for (uint32_t i = 0; i < min_u64(probe->unready.count, PROBE_MAX_NETWORKS); i++)
         body.ids[i] = htobe32(probe->unready.ids[i]);
@@ -32,7 +34,8 @@ bool tunnel_probe_read(const uint8_t *bytes, uint32_t size, struct tunnel_probe 
     if (size != TUNNEL_PROBE_BYTES || memcmp(bytes, frame, sizeof(frame)) != 0)
         return false;
     memcpy(&body, bytes + sizeof(frame), sizeof(body));
-    *probe = (struct tunnel_probe){body.is_answer, .unready.count = be32toh(body.count)};
+    *probe = (struct tunnel_probe){body.is_answer, .unready.count = be32toh(body.count),
+                                   .switch_mac = be64toh(body.switch_mac)};
     for (uint32_t i = 0; i < PROBE_MAX_NETWORKS; i++)
         probe->unready.ids[i] = be32toh(body.ids[i]);
     return true;

@@ -8,7 +8,7 @@
 #include "roce/vxlan.h"
 
 #define PROBE_MAX_NETWORKS 62
-#define TUNNEL_PROBE_BYTES (VXLAN_FRAME_BYTES + 8 + 4 * PROBE_MAX_NETWORKS)
+#define TUNNEL_PROBE_BYTES (VXLAN_FRAME_BYTES + 16 + 4 * PROBE_MAX_NETWORKS)
 
 /* The networks for which a gateway cannot relay. A count above PROBE_MAX_NETWORKS means all. */
 struct unready_networks {
@@ -19,6 +19,8 @@ struct unready_networks {
 struct tunnel_probe {
     bool is_answer;
     struct unready_networks unready; /* Empty in a question. */
+    /* In an answer, the MAC address of the host's switch if the kernel's datapath runs, or zero. */
+    uint64_t switch_mac;
 };
 
 void tunnel_probe_write(const struct tunnel_probe *probe, uint8_t to[TUNNEL_PROBE_BYTES]);

@@ -65,6 +65,10 @@ static json_t *flatten(const json_t *document)
         json_object_set(items, "vxlan_port", each);
     if ((each = json_object_get(document, "service_nodes")))
         json_object_set(items, "service_nodes", each);
+    if ((each = json_object_get(document, "kernel_vxlan_port")))
+        json_object_set(items, "kernel_vxlan_port", each);
+    json_array_foreach (json_object_get(document, "kernel_hosts"), i, each)
+        add_item(items, json_sprintf("kernel host %s", json_string_value(each)), json_true());
     json_object_foreach (json_object_get(document, "hosts"), name, each)
         add_item(items, json_sprintf("host %s", name), json_incref(each));
     json_object_foreach (json_object_get(document, "accounts"), name, each)
@@ -189,6 +193,21 @@ static void show_routers(json_t *view, const json_t *document, const char *accou
     json_decref(routers);
 }
 
+/* A tenant may know which of its hosts carry its traffic without authentication. */
+static void show_kernel_hosts(json_t *view, const json_t *document)
+{
+    json_t *shown = json_array(), *name;
+    size_t i;
+
+    json_array_foreach (json_object_get(document, "kernel_hosts"), i, name) {
+        if (json_object_get(json_object_get(view, "hosts"), json_string_value(name)))
+            json_array_append(shown, name);
+    }
+    if (json_array_size(shown))
+        json_object_set(view, "kernel_hosts", shown);
+    json_decref(shown);
+}
+
 json_t *changes_view_for(const json_t *document, const char *account)
 {
     json_t *view = intent_blank(), *network, *endpoint, *node;
@@ -211,6 +230,7 @@ json_t *changes_view_for(const json_t *document, const char *account)
     json_array_foreach (json_object_get(view, "service_nodes"), i, node)
         show_host(view, document, node);
     show_routers(view, document, account);
+    show_kernel_hosts(view, document);
     if (own)
         json_object_set_new(view, "accounts", json_pack("{s:O}", account, own));
     return view;

@@ -287,8 +287,9 @@ static int read_accounts(struct intent *intent, const struct json_field *account
 
 static int read_document(struct intent_compiler *compiler, const struct json_field *root)
 {
-    static const char *const keys[] = {"version", "vxlan_port", "hosts",         "networks",
-                                       "routers", "accounts",   "service_nodes", NULL};
+    static const char *const keys[] = {
+        "version",  "vxlan_port",    "hosts",        "networks",          "routers",
+        "accounts", "service_nodes", "kernel_hosts", "kernel_vxlan_port", NULL};
     struct json_field version = field_member(root, "version"),
                       port = field_member(root, "vxlan_port");
     struct json_field hosts = field_member(root, "hosts"),
@@ -307,6 +308,7 @@ static int read_document(struct intent_compiler *compiler, const struct json_fie
     compiler->intent->vxlan_port = vxlan_port;
     if ((hosts.value && (error = read_hosts(compiler, &hosts))) ||
         (error = roles_read_service_nodes(compiler->intent, root)) ||
+        (error = roles_read_kernel_hosts(compiler->intent, root)) ||
         (error = read_networks(compiler, &networks)) ||
         (error = routers_compile(compiler->intent, &routers)))
         return error;

@@ -19,6 +19,7 @@ struct intent_host {
     union ibv_gid address;
     /* The host has a role or an account's endpoint, so its packets must be authenticated. */
     bool is_daemon;
+    bool uses_kernel; /* The intent lets the kernel's datapath carry the host's IP traffic. */
 };
 
 struct intent_endpoint {
@@ -69,7 +70,7 @@ struct net_account {
 /* The strings point into `document`. Every array is in the document's order. */
 struct intent {
     json_t *document;
-    uint16_t vxlan_port;
+    uint16_t vxlan_port, kernel_port;
     uint32_t host_count, network_count, endpoint_count, account_count;
     struct intent_host *hosts;
     struct intent_network *networks;

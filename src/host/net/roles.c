@@ -6,6 +6,8 @@
  * With fewer hosts, the copies that a sender saves do not pay for the hop through a service node.
  */
 #define LARGE_NETWORK_HOSTS 5
+/* IANA has not assigned this port, and bindresvport() never takes a port this low. */
+#define DEFAULT_KERNEL_PORT 289
 #define MAX_GROUPS 64 /* Of one physical peer. */
 
 enum replication {
@@ -52,6 +54,32 @@ int roles_read_service_nodes(struct intent *intent, const struct json_field *roo
         if (is_among(intent->service_nodes, i, intent->service_nodes[i]))
             return REFUSE(&node, "the list has that host already");
         intent->service_node_count++;
+    }
+    return 0;
+}
+
+/* The port is privileged, so that no user can receive the packets of a helper that has stopped. */
+int roles_read_kernel_hosts(struct intent *intent, const struct json_field *root)
+{
+    struct json_field hosts = field_member(root, "kernel_hosts");
+    struct json_field port = field_member(root, "kernel_vxlan_port");
+    uint32_t number = DEFAULT_KERNEL_PORT;
+
+    if (field_require_array(&hosts, SIZE_MAX) ||
+        (port.value && field_read_number(&port, 1, IPPORT_RESERVED - 1, &number)))
+        return -EINVAL;
+    if (number == intent->vxlan_port && json_array_size(hosts.value))
+        return REFUSE(&port, "give another port than \"vxlan_port\"");
+    intent->kernel_port = number;
+    for (size_t i = 0; i < json_array_size(hosts.value); i++) {
+        struct json_field host = field_element(&hosts, i);
+        const json_t *index = json_object_get(intent->host_indices, json_string_value(host.value));
+
+        if (!index)
+            return REFUSE(&host, "give one of the names in \"hosts\"");
+        if (intent->hosts[json_integer_value(index)].uses_kernel)
+            return REFUSE(&host, "the list has that host already");
+        intent->hosts[json_integer_value(index)].uses_kernel = true;
     }
     return 0;
 }

@@ -11,6 +11,9 @@
 /* Reads the document's "service_nodes". The hosts must have been compiled. */
 int roles_read_service_nodes(struct intent *intent, const struct json_field *root);
 
+/* Reads "kernel_hosts" and "kernel_vxlan_port". The hosts must have been compiled. */
+int roles_read_kernel_hosts(struct intent *intent, const struct json_field *root);
+
 /* Reads a network's "replication". The network's endpoints must have been compiled. */
 int roles_read_replication(const struct intent *intent, const struct json_field *field,
                            struct intent_network *network);

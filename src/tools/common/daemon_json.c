@@ -23,8 +23,8 @@ static json_t *read_answer(int fd, struct reason *reason)
     return answer;
 }
 
-json_t *daemon_json_call(const struct request *request, const char *text, size_t size,
-                         struct reason *reason)
+json_t *daemon_json_call_on(int socket, const struct request *request, const char *text,
+                            size_t size, struct reason *reason)
 {
     struct descriptors sent = {0}, received = {0};
     struct reply reply;
@@ -32,16 +32,25 @@ json_t *daemon_json_call(const struct request *request, const char *text, size_t
     if (text && (sent.fds[sent.count++] = document_pack(text, size, reason)) < 0)
         return NULL;
 
-    int socket = client_connect(reason), error = socket;
-    if (socket >= 0) {
-        error = client_call(socket, request, &sent, &reply, &received);
-        if (error)
-            client_explain(error, &reply, reason);
-        close(socket);
-    }
+    int error = client_call(socket, request, &sent, &reply, &received);
+    if (error)
+        client_explain(error, &reply, reason);
 
     json_t *answer = error ? NULL : read_answer(received.count ? received.fds[0] : -1, reason);
     descriptors_close(&sent);
     descriptors_close(&received);
+    return answer;
+}
+
+json_t *daemon_json_call(const struct request *request, const char *text, size_t size,
+                         struct reason *reason)
+{
+    int socket = client_connect(reason);
+
+    if (socket < 0)
+        return NULL;
+
+    json_t *answer = daemon_json_call_on(socket, request, text, size, reason);
+    close(socket);
     return answer;
 }

@@ -12,6 +12,10 @@
 json_t *daemon_json_call(const struct request *request, const char *text, size_t size,
                          struct reason *reason);
 
+/* Like daemon_json_call(), on a connection that is open. */
+json_t *daemon_json_call_on(int socket, const struct request *request, const char *text,
+                            size_t size, struct reason *reason);
+
 /* Makes a REQUEST_NETWORK that needs no document: NETWORK_SHOW or NETWORK_SHOW_CLUSTER. */
 static inline json_t *daemon_json_show(enum network_action action, struct reason *reason)
 {
