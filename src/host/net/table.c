@@ -282,6 +282,11 @@ const struct carried_router *net_find_uplink(const struct net_table *table, cons
     return NULL;
 }
 
+const struct net_peer *net_find_peer(const struct net_table *table, const union ibv_gid *host)
+{
+    return table ? SEARCH(host, table->peers, table->peer_count, compare_addresses) : NULL;
+}
+
 const struct net_account *net_find_account(const struct net_table *table, const char *name)
 {
     return table ? SEARCH(name, table->accounts, table->account_count, compare_names) : NULL;

@@ -8,6 +8,14 @@
 
 #include "host/net/intent.h"
 
+/* How fit a gateway is to relay for a location, from worst to best. */
+enum gateway_state {
+    GATEWAY_DOWN,
+    GATEWAY_UNREADY,    /* Its daemon answers, but its machine lacks an exposed address. */
+    GATEWAY_RECOVERING, /* It has only just come back. */
+    GATEWAY_UP,
+};
+
 /*
  * Where an address of a network is. Each struct in a sorted array below starts with its sort key,
  * which the comparison functions rely on.
@@ -21,7 +29,8 @@ struct net_location {
     char account[LIMIT_NAME_SIZE]; /* Empty for an endpoint on another host. */
     bool has_standby;
     union ibv_gid gateways[2]; /* With a standby: the gateway and the standby. `host` is either. */
-    uint64_t sender_key;       /* The same for all endpoints of an account, on any host. */
+    enum gateway_state gateway_states[2];
+    uint64_t sender_key; /* The same for all endpoints of an account, on any host. */
 };
 
 /*
@@ -124,6 +133,7 @@ const struct gateway_group *net_find_gateway_group(const struct carried_network 
                                                    const union ibv_gid *address);
 /* Finds a router by its name, if this host is the gateway or the standby of the router's uplink. */
 const struct carried_router *net_find_uplink(const struct net_table *table, const char *name);
+const struct net_peer *net_find_peer(const struct net_table *table, const union ibv_gid *host);
 const struct net_account *net_find_account(const struct net_table *table, const char *name);
 
 /* Whether `host` is another host that carries the network. `network` may be NULL. */
