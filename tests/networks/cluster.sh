@@ -199,9 +199,12 @@ test_host_gets_only_the_networks_that_it_carries() { # labels: programs
     signal CONT daemon-c
     eventually stores c '.networks == [] and .hosts == {}'
 
+    # Each change starts a new watch, so a host that nothing woke would look only after 10 s.
     revision=$(change_on b 'del(.hosts.c) | .accounts.ann.weight = 3')
     expect_equal "woken" live/wake "$(woken_at "$revision")"
-    eventually stores c '.accounts.ann.weight == 3'
+    within 8 stores c '.accounts.ann.weight == 3'
+    apply_on b '.accounts.ann.weight = 3'
+    within 8 stores c '.hosts | has("c")'
     eventually all_are_current
     stop_daemons
 }

@@ -331,7 +331,7 @@ int cluster_read(struct cluster *cluster, struct intent_snapshot *snapshot, stru
     pthread_mutex_lock(&cluster->whole_lock);
 
     int error = read_whole(cluster, cluster->command_etcd, reason);
-    /* An edit repairs damaged slices, so a failure to read this host's slice must not stop one. */
+    /* An edit restores lost pieces, so a failure to read this host's slice must not stop it. */
     if (!error && catch_up(cluster, cluster->command_etcd, &state, reason) == 0 &&
         !state.has_slices)
         error = catch_up_whole(cluster, cluster->command_etcd, reason);
