@@ -1,7 +1,7 @@
 # The installed files. The programs find their helpers and libraries relative to their own folder, so
 # the tree can be moved. Our libibverbs.so.1 goes into lib/fairverbs, which is not on the loader's
 # search path, so that only tenants load it.
-install(TARGETS fairverbs fairverbs-bench fairverbs-tools fairverbsd RUNTIME DESTINATION bin)
+install(TARGETS fairverbs fairverbs-bench fairverbs-cni fairverbs-relay fairverbs-tools fairverbsd RUNTIME DESTINATION bin)
 install(DIRECTORY ${CMAKE_BINARY_DIR}/lib/fairverbs DESTINATION lib)
 
 foreach(page fairverbs.1 fairverbsd.8 fairverbs.conf.5)

@@ -32,7 +32,10 @@
     X(held_ns,                                                                                  \
       "Time in which it had work ready that waited for others, a maximum rate or its gate")     \
     X(capped_ns, "On a software port, the part of that time in which a maximum rate held it")   \
-    X(read_bytes, "On a real port, the payload of its READs")
+    X(read_bytes, "On a real port, the payload of its READs")                                   \
+    X(ip_packets, "The part of its requests that are frames of an endpoint's IP interface")     \
+    X(ip_bytes, "The part of its requests' bytes that are IP packets")                          \
+    X(denied_ip_packets, "IP packets that the rules denied, or that had a wrong source or header")
 
 #define LINK_COUNTERS(X)                                                                          \
     X(sent_packets, "Packets of QPs that the kernel took")                                        \

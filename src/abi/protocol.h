@@ -17,6 +17,7 @@
 #include "abi/device_traits.h"
 #include "abi/fault.h"
 #include "abi/inventory.h"
+#include "abi/ip_interface.h"
 #include "abi/limits.h"
 #include "abi/memory_path.h"
 #include "abi/network.h"
@@ -103,6 +104,7 @@ enum request_type {
     REQUEST_READ_TERMS,     /* Reply: terms, those of the caller's account. */
     REQUEST_REMOVE_ACCOUNT, /* terms.account. Removes its overrides, and those of its tenants. */
     REQUEST_REMOVE_TENANT,  /* terms.account and terms.tenant */
+    REQUEST_IP,             /* handle: an enum ip_action, which describes the rest. */
 
     /*
      * The remaining requests need an open context. A request that creates an object gets the
@@ -436,5 +438,6 @@ struct reply {
         struct ibv_qp_attr qp;
         struct qos qos;
         struct terms terms;
+        struct ip_description ip;
     };
 };

@@ -161,6 +161,26 @@ int peer_list_add(struct peer_list *list, const char *text, struct reason *reaso
     return 0;
 }
 
+bool subnet_find_broadcast(const struct subnet *subnet, union ibv_gid *broadcast)
+{
+    in_addr_t address;
+
+    if (!gid_is_ipv4(&subnet->ip) || subnet_prefix_length(subnet) > 30)
+        return false;
+    memcpy(&address, subnet->ip.raw + GID_IPV4_OFFSET, sizeof(address));
+    *broadcast = gid_from_ipv4(address | htonl(UINT32_MAX >> subnet_prefix_length(subnet)));
+    return true;
+}
+
+struct subnet_text subnet_format(const struct subnet *subnet)
+{
+    struct subnet_text result;
+
+    snprintf(result.text, sizeof(result.text), "%s/%u", ip_format(&subnet->ip).text,
+             subnet_prefix_length(subnet));
+    return result;
+}
+
 bool subnet_contains(const struct subnet *subnet, const union ibv_gid *ip)
 {
     uint32_t whole = subnet->prefix_bits / 8, rest = subnet->prefix_bits % 8;

@@ -35,6 +35,26 @@ uint32_t ip_parse(const char *text, union ibv_gid *ip);
 bool subnet_parse(const char *given, struct subnet *subnet);
 bool subnet_contains(const struct subnet *subnet, const union ibv_gid *ip);
 
+static inline bool subnet_equals(const struct subnet *a, const struct subnet *b)
+{
+    return gid_equals(&a->ip, &b->ip) && a->prefix_bits == b->prefix_bits;
+}
+
+/* Returns the prefix's length as it is written: up to 32 for IPv4. */
+static inline uint8_t subnet_prefix_length(const struct subnet *subnet)
+{
+    return subnet->prefix_bits - (gid_is_ipv4(&subnet->ip) ? 8 * GID_IPV4_OFFSET : 0);
+}
+
+/* Returns false if the subnet has no broadcast address: in IPv6, and with /31 or /32 (RFC 3021). */
+bool subnet_find_broadcast(const struct subnet *subnet, union ibv_gid *broadcast);
+
+struct subnet_text {
+    char text[INET6_ADDRSTRLEN + sizeof("/128")];
+};
+
+struct subnet_text subnet_format(const struct subnet *subnet);
+
 /* These three parse a user's text, and return 0 or -EINVAL with the form that was expected. */
 int udp_address_parse(const char *text, struct udp_address *address, struct reason *reason);
 /* The text must have a port, and may have the wildcard address. */

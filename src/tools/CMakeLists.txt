@@ -1,5 +1,8 @@
 add_subdirectory(common)
 add_subdirectory(netlink)
+add_subdirectory(netns)
+add_subdirectory(relay)
+add_subdirectory(cni)
 add_subdirectory(run)
 add_subdirectory(control)
 add_subdirectory(inspect)

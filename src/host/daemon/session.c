@@ -36,6 +36,7 @@
 #include "host/daemon/capture.h"
 #include "host/daemon/injection.h"
 #include "host/daemon/inventory.h"
+#include "host/daemon/ip_session.h"
 #include "host/nic/control/context_verbs.h"
 #include "host/nic/control/links.h"
 #include "host/nic/link/tunnel.h"
@@ -70,6 +71,7 @@ struct session {
     struct segment *gate_page; /* NULL if the connection has no gate. */
     struct governed_gate gate;
     struct capture capture;
+    struct ip_session ip;
     const struct device_description *cm_device; /* Set once the session is an rdma_cm channel. */
     struct cm_netns *cm_netns;
 };
@@ -311,6 +313,19 @@ static int attach_vport(struct session *session, const char *endpoint, struct re
     return tunnel_attach_vport(&session->vport, &session->daemon->nic->overlay, endpoint, reason);
 }
 
+static struct ip_client ip_client_of(const struct session *session)
+{
+    return (struct ip_client){session->daemon->nic, &session->daemon->registry, &session->caller,
+                              &session->vport, session->tenant};
+}
+
+static int execute_ip_request(struct session *session, const struct command *command)
+{
+    struct ip_client client = ip_client_of(session);
+
+    return ip_session_execute(&session->ip, &client, command);
+}
+
 static int execute(struct session *session, struct command *command)
 {
     struct daemon *daemon = session->daemon;
@@ -352,6 +367,8 @@ static int execute(struct session *session, struct command *command)
         return caller_check_networks(caller, &reply->reason)
                    ? -EACCES
                    : net_command_execute(&daemon->networks, daemon->cluster, caller, command);
+    case REQUEST_IP:
+        return execute_ip_request(session, command);
     case REQUEST_LIST_RULES:
         return rule_report_send(&daemon->registry, caller, command);
     case REQUEST_READ_TERMS:
@@ -594,6 +611,9 @@ static void serve(struct session *session)
         cm_channel_serve(&daemon->cm, session->socket, session->caller.owner,
                          &session->caller.account->cm_objects, session->cm_device, &session->vport,
                          session->cm_netns, session->tenant->ports);
+
+    struct ip_client client = ip_client_of(session);
+    ip_session_close(&session->ip, &client);
     capture_close(&session->capture);
     close_gate(session);
     context_verbs_close(session->context);

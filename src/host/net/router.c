@@ -49,12 +49,7 @@ bool net_subnet_has_host(const struct subnet *subnet, const union ibv_gid *addre
 
 struct subnet_text net_subnet_format(const struct subnet *subnet)
 {
-    union ibv_gid first = net_subnet_first(subnet);
-    struct subnet_text text;
-
-    snprintf(text.text, sizeof(text.text), "%s/%u", ip_format(&first).text,
-             subnet->prefix_bits - (gid_is_ipv4(&first) ? NET_IPV4_PREFIX_BITS : 0));
-    return text;
+    return subnet_format(&(struct subnet){net_subnet_first(subnet), subnet->prefix_bits});
 }
 
 /* Returns false if the address was the highest. */

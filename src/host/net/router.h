@@ -7,6 +7,7 @@
 
 #include "abi/limits.h"
 #include "host/net/flows.h"
+#include "params/network.h"
 
 /* The most routers that a packet crosses. An intent with a longer path is refused. */
 #define NET_MAX_HOPS 16
@@ -95,10 +96,6 @@ union ibv_gid net_subnet_first(const struct subnet *subnet);
 
 /* Whether the address is in the subnet, and is not an IPv4 subnet's own or broadcast address. */
 bool net_subnet_has_host(const struct subnet *subnet, const union ibv_gid *address);
-
-struct subnet_text {
-    char text[INET6_ADDRSTRLEN + sizeof("/4294967295")];
-};
 
 /* Formats the subnet's lowest address, and the length of its prefix. */
 struct subnet_text net_subnet_format(const struct subnet *subnet);

@@ -133,6 +133,7 @@ struct nic *nic_create(const struct device_description *devices, uint32_t device
     overlay_init(&nic->overlay, nic->engine);
     pthread_mutex_init(&nic->xrc_lock, NULL);
     list_init(&nic->xrc_domains);
+    pthread_mutex_init(&nic->ip_lock, NULL);
     for (uint32_t i = 0; i < device_count; i++) {
         struct port *port = &nic->ports[nic->port_count++];
 

@@ -12,6 +12,7 @@
  *   memory     regions and keys, and DMA to and from tenants' memory
  *   verbs      the state of contexts, QPs, CQs, SRQs and multicast groups
  *   transport  the requester and the responder, and delivery within this host
+ *   ip         the IP interfaces of virtual networks' endpoints
  *   wire       RoCEv2 packets between a QP and other hosts
  *   control    the control verbs, which run on the daemon's session threads
  */

@@ -1,19 +1,15 @@
 #include "tools/common/private_daemon.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "abi/cm_protocol.h"
-#include "base/os/self.h"
 #include "ipc/client.h"
 #include "sysfs/devices.h"
+#include "tools/common/background.h"
 
 #define IDLE_EXIT_SECONDS "10"
 /*
@@ -24,19 +20,6 @@
 #define RETRY_NS (20 * MILLISECOND)
 
 /*
- * Avoids setsid(), which would also give the daemon its own autogroup (see sched(7)). sched_yield()
- * would then not reliably pass a core between the engine and a poller that is bound to that core.
- */
-static void detach_from_terminal(void)
-{
-    int terminal = open("/dev/tty", O_RDONLY | O_NOCTTY | O_NONBLOCK);
-
-    setpgid(0, 0);
-    if (terminal >= 0)
-        ioctl(terminal, TIOCNOTTY);
-}
-
-/*
  * The daemon detects real devices only by sysfs, because the systemd service cannot see them in
  * /dev. So the client checks whether its programs could open them, and asks for fv0 if not.
  */
@@ -45,53 +28,15 @@ static bool are_real_devices_inaccessible(void)
     return real_devices_exist() && !real_device_files_exist();
 }
 
-/* The daemon must not keep the caller's terminal, working directory, or any of its pipes. */
-static _Noreturn void exec_daemon(const char *program, int output)
-{
-    sigset_t none;
-
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-    detach_from_terminal();
-    if (fork() != 0)
-        _exit(0);
-    dup2(output, STDOUT_FILENO);
-    dup2(output, STDERR_FILENO);
-    dup2(open("/dev/null", O_RDONLY), STDIN_FILENO);
-    closefrom(STDERR_FILENO + 1);
-    if (chdir("/") == 0)
-        execl(program, "fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
-              are_real_devices_inaccessible() ? "--device=" DEVICE_DEFAULT_NAME : NULL, NULL);
-    log_line("cannot run %s: %s", program, strerror(errno));
-    _exit(1);
-}
-
 /* Starts the daemon, and reads its first line, which reports readiness or the cause of failure. */
 static int start_daemon(struct reason *first_line)
 {
-    char program[PATH_MAX];
-    int output[2];
-    int error = self_find("fairverbsd", program, first_line);
+    char *argv[] = {"fairverbsd", "--idle-exit", IDLE_EXIT_SECONDS,
+                    are_real_devices_inaccessible() ? "--device=" DEVICE_DEFAULT_NAME : NULL, NULL};
+    int error = background_start(argv, first_line);
 
-    if (error)
-        return error;
-    if (pipe(output))
-        return reason_set(first_line, -errno, "cannot make a pipe: %s", strerror(errno));
-
-    pid_t child = fork();
-    if (child == 0)
-        exec_daemon(program, output[1]);
-    if (child < 0)
-        error = reason_set(first_line, -errno, "cannot start a daemon: %s", strerror(errno));
-    close(output[1]);
-    if (!error) {
-        waitpid(child, NULL, 0);
-        *first_line = (struct reason){0};
-        if (read(output[0], first_line->text, sizeof(first_line->text) - 1) <= 0)
-            reason_set(first_line, 0, "the daemon died as it started; run fairverbsd to see why");
-        first_line->text[strcspn(first_line->text, "\n")] = '\0';
-    }
-    close(output[0]);
+    if (!error && !*first_line->text)
+        reason_set(first_line, 0, "the daemon died as it started; run fairverbsd to see why");
     return error;
 }
 

@@ -8,8 +8,10 @@
 #include "params/tenant_spec.h"
 #include "tools/common/daemon_json.h"
 #include "tools/common/json_fields.h"
+#include "tools/common/operands.h"
 #include "tools/common/subcommand.h"
 #include "tools/control/commands.h"
+#include "tools/control/net_attach.h"
 #include "tools/control/net_output.h"
 
 struct net_options {
@@ -34,30 +36,6 @@ static int set_network(void *options, const char *text, struct reason *reason)
 static int set_port(void *options, const char *text, struct reason *reason)
 {
     return options_parse_count(text, 1, UINT16_MAX, &((struct net_options *)options)->port, reason);
-}
-
-/*
- * Parses the options and exactly `wanted` operands. Options may follow the operands, so that a
- * trailing --dry-run is never missed.
- */
-static enum options_outcome parse(const struct command_spec *command, size_t wanted, int argc,
-                                  char **argv, struct net_options *options)
-{
-    for (size_t count = 0;; count++) {
-        int first = argc;
-        enum options_outcome outcome = options_parse(command, argc, argv, options, &first);
-
-        if (outcome != OPTIONS_PARSED || (first == argc && count == wanted))
-            return outcome;
-        if (first == argc || count == wanted) {
-            log_line("give %s; see '%s --help'", wanted ? command->operands : "no operand",
-                     command->name);
-            return OPTIONS_REFUSED;
-        }
-        options->operands[count] = argv[first];
-        argv += first;
-        argc -= first;
-    }
 }
 
 static int print_change(const json_t *answer)
@@ -121,7 +99,8 @@ static int apply(int argc, char **argv)
     struct net_options options = {0};
     struct reason reason;
 
-    enum options_outcome outcome = parse(&apply_command, 1, argc, argv, &options);
+    enum options_outcome outcome =
+        operands_parse(&apply_command, argc, argv, &options, options.operands, 1);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
     options.request.action = options.is_dry_run ? NETWORK_TRY : NETWORK_APPLY;
@@ -145,7 +124,8 @@ static int show(int argc, char **argv)
     struct net_options options = {0};
     struct reason reason;
 
-    enum options_outcome outcome = parse(&show_command, 0, argc, argv, &options);
+    enum options_outcome outcome =
+        operands_parse(&show_command, argc, argv, &options, options.operands, 0);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
@@ -192,7 +172,8 @@ static int trace(int argc, char **argv)
     struct net_options options = {0};
     struct reason reason = {"give names in UTF-8"};
 
-    enum options_outcome outcome = parse(&trace_command, 2, argc, argv, &options);
+    enum options_outcome outcome =
+        operands_parse(&trace_command, argc, argv, &options, options.operands, 2);
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
 
@@ -212,17 +193,20 @@ static const struct command_spec net_command = {
     .name = "fairverbs net",
     .operands = "COMMAND [OPTION]...",
     .summary = "Virtual networks on fv0. 'fairverbs net COMMAND --help' describes a command.\n\n"
-               "  apply  put an intent, or one network's rules, in force\n"
-               "  show   show the networks, their endpoints and their rules\n"
-               "  trace  explain what becomes of a request",
+               "  apply   put an intent, or one network's rules, in force\n"
+               "  show    show the networks, their endpoints and their rules\n"
+               "  trace   explain what becomes of a request\n"
+               "  attach  give a network namespace an endpoint's interface\n"
+               "  detach  remove that interface",
     .example = "fairverbs net show",
     .options = (const struct option_spec[]){{0}},
 };
 
 int command_net(int argc, char **argv)
 {
-    static const struct subcommand actions[] = {
-        {"apply", apply}, {"show", show}, {"trace", trace}, {0}};
+    static const struct subcommand actions[] = {{"apply", apply},       {"show", show},
+                                                {"trace", trace},       {"attach", net_attach},
+                                                {"detach", net_detach}, {0}};
 
     return subcommand_run(&net_command, "command", actions, argc, argv);
 }

@@ -16,6 +16,7 @@
 #include "ipc/client.h"
 #include "params/tenant_spec.h"
 #include "tools/common/private_daemon.h"
+#include "tools/netns/with_ip.h"
 #include "tools/run/commands.h"
 #include "tools/run/enrolment.h"
 #include "tools/run/supervise.h"
@@ -34,9 +35,11 @@ enum {
 
 struct run_command {
     struct tenant_spec spec;
-    bool requires_traffic;
+    bool has_ip, requires_traffic;
     uint64_t least_traffic_bytes; /* With 0, any request is enough, even without payload. */
 };
+
+OPTION_FLAG(set_with_ip, struct run_command, has_ip)
 
 static int require_traffic(void *target, const char *text, struct reason *reason)
 {
@@ -61,6 +64,8 @@ static const struct command_spec command = {
             {"tenant", "NAME", "join this tenant (default: a new one, named after the command)",
              enrolment_set_tenant},
             ENROLMENT_OPTIONS,
+            {"with-ip", NULL,
+             "run in the endpoint's network namespace, with its address for IP too", set_with_ip},
             {"require-traffic", "[=SIZE]",
              "print the RDMA bytes moved; fail if none, or fewer than SIZE", require_traffic},
             {0},
@@ -123,9 +128,10 @@ static int check_traffic(const char *name, const struct tenant_counters *moved,
                          uint64_t least_bytes)
 {
     /* Traffic between two QPs of one tenant is in both counters, so a sum would count it twice. */
-    uint64_t bytes = max_u64(moved->request_bytes, moved->target_bytes);
+    uint64_t bytes = max_u64(moved->request_bytes - min_u64(moved->request_bytes, moved->ip_bytes),
+                             moved->target_bytes);
 
-    if (!bytes && !moved->requests) {
+    if (!bytes && moved->requests <= moved->ip_packets) {
         log_line("'%s' succeeded but moved no RDMA traffic; " TRAFFIC_ADVICE, name);
         return EXIT_OWN_FAILURE;
     }
@@ -176,6 +182,14 @@ int command_run(int argc, char **argv)
         log_line("the command to run is missing; see 'fairverbs run --help'");
         return EXIT_OWN_FAILURE;
     }
+    if (run.has_ip && !client_endpoint()) {
+        log_line("--with-ip needs --endpoint; 'fairverbs net show' lists the endpoints");
+        return EXIT_OWN_FAILURE;
+    }
+    /* The programs of an endpoint share one interface, so by default they share a tenant too. */
+    if (!*run.spec.name && run.has_ip &&
+        tenant_spec_set_name(&run.spec, client_endpoint(), &reason))
+        return fail(&reason);
     if (!*run.spec.name)
         tenant_spec_name_after(&run.spec, argv[first]);
     if (tenant_spec_add_perf_variables(&run.spec, &reason))
@@ -184,7 +198,8 @@ int command_run(int argc, char **argv)
     struct terms account;
     int socket = join(&run.spec, &reason);
     if (socket < 0 || client_read_terms(socket, &account, &reason) ||
-        enrolment_export(&run.spec, &account, &reason))
+        enrolment_export(&run.spec, &account, &reason) ||
+        (run.has_ip && with_ip_enter(socket, &run.spec, &reason)))
         return fail(&reason);
     return run.requires_traffic
                ? execute_requiring_traffic(&argv[first], socket, run.least_traffic_bytes)

@@ -27,20 +27,16 @@ static bool may_extend(const struct outbox *outbox, const struct udp_datagram *b
            batch->size < outbox->most_segments * batch->segment_size;
 }
 
-void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
-                const struct udp_socket *socket, const struct address_vector *av,
-                const struct packet *packet)
+/* Adds the `size` bytes that follow those in use, and flushes the outbox if it is then full. */
+static void append(struct outbox *outbox, const struct packet_hook *hook,
+                   const struct udp_socket *socket, const struct address_vector *av, uint32_t size)
 {
-    uint8_t *bytes = outbox->bytes + outbox->used;
-    uint32_t prefix = link_prefix_size(av), size = prefix + packet_write(packet, bytes + prefix);
     struct udp_datagram *next = &outbox->datagrams[outbox->count];
 
-    if (link_find_tunnel_peer(outbox->link->overlay->keyring, av))
-        size += TUNNEL_TRAILER_BYTES;
     if (outbox->count && may_extend(outbox, next - 1, av, size)) {
         next[-1].size += size;
     } else {
-        *next = (struct udp_datagram){*av, bytes, size, size};
+        *next = (struct udp_datagram){*av, outbox->bytes + outbox->used, size, size};
         outbox->count++;
         outbox->link->engine->turn.work += WORK_PER_SYSTEM_CALL;
     }
@@ -48,12 +44,37 @@ void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
     outbox->socket = socket;
     outbox->used += size;
     outbox->link->engine->turn.work += link_work(size);
-    if (transport_is_reliable(packet->transport) && packet->kind.role == ROLE_REQUEST &&
-        !verb_has_response(packet->kind.verb))
-        outbox->last_request = bytes + prefix;
     if (outbox->count == UDP_MOST_DATAGRAMS ||
         outbox->used > OUTBOX_BYTES - TUNNEL_OVERHEAD_BYTES - PACKET_MAX_BYTES)
         outbox_flush(outbox);
+}
+
+void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
+                const struct udp_socket *socket, const struct address_vector *av,
+                const struct packet *packet)
+{
+    uint8_t *bytes = outbox->bytes + outbox->used;
+    uint32_t prefix = link_prefix_size(av), size = prefix + packet_write(packet, bytes + prefix);
+
+    if (link_find_tunnel_peer(outbox->link->overlay->keyring, av))
+        size += TUNNEL_TRAILER_BYTES;
+    if (transport_is_reliable(packet->transport) && packet->kind.role == ROLE_REQUEST &&
+        !verb_has_response(packet->kind.verb))
+        outbox->last_request = bytes + prefix;
+    append(outbox, hook, socket, av, size);
+}
+
+void outbox_add_frame(struct outbox *outbox, const struct udp_socket *socket,
+                      const struct address_vector *av, uint32_t size)
+{
+    struct keyring *keyring = outbox->link->overlay->keyring;
+    struct tunnel_peer *tunnel_peer = link_find_tunnel_peer(keyring, av);
+
+    if (tunnel_peer) {
+        keyring_sign(tunnel_peer, &keyring->signer, outbox_next_frame(outbox), size);
+        size += TUNNEL_TRAILER_BYTES;
+    }
+    append(outbox, NULL, socket, av, size);
 }
 
 static uint32_t packets_in(const struct udp_datagram *batch)
@@ -101,7 +122,7 @@ void outbox_flush(struct outbox *outbox)
 
     if (outbox->last_request)
         packet_ask_for_ack(outbox->last_request);
-    for (const struct udp_datagram *each = batch; each < end; each++)
+    for (const struct udp_datagram *each = batch; outbox->hook && each < end; each++)
         finalize_packets(outbox, each);
     while (batch < end) {
         int sent = udp_send(outbox->socket, batch, end - batch);

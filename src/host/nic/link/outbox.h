@@ -17,7 +17,8 @@ struct link;
 
 struct outbox {
     struct link *link;
-    const struct packet_hook *hook; /* Of the tenant whose packets are in the outbox. */
+    /* Of the tenant whose RoCE packets are in the outbox. NULL if the outbox holds whole frames. */
+    const struct packet_hook *hook;
     const struct udp_socket *socket;
     uint32_t most_segments; /* The packets in one batch. 1 if the interface cannot do GSO. */
     uint32_t count, used;   /* The datagrams and the bytes in use. */
@@ -39,6 +40,19 @@ uint8_t *outbox_payload(struct outbox *outbox, uint32_t prefix_bytes, const stru
 void outbox_add(struct outbox *outbox, const struct packet_hook *hook,
                 const struct udp_socket *socket, const struct address_vector *av,
                 const struct packet *packet);
+
+/* Returns where the next frame goes. There is room for a RoCE packet of the largest size. */
+static inline uint8_t *outbox_next_frame(struct outbox *outbox)
+{
+    return outbox->bytes + outbox->used;
+}
+
+/*
+ * Like outbox_add(), for a whole frame with its VXLAN header, which gets a tag if it goes to a
+ * daemon. Frames and RoCE packets must not be mixed between two flushes.
+ */
+void outbox_add_frame(struct outbox *outbox, const struct udp_socket *socket,
+                      const struct address_vector *av, uint32_t size);
 
 /* Sends everything. Packets that the kernel rejects are dropped and counted. */
 void outbox_flush(struct outbox *outbox);

@@ -16,7 +16,9 @@
 /* 0 and 1 are the management QPs, and all ones is multicast. */
 #define QP_FIRST_NUMBER 2
 #define QP_LAST_NUMBER 0xfffffe
+#define IP_INTERFACE_BUCKETS 1024
 
+struct ip_interface;
 struct link;
 
 struct nic {
@@ -36,6 +38,10 @@ struct nic {
      */
     pthread_mutex_t xrc_lock;
     struct list xrc_domains; /* The domains that belong to a file. */
+
+    /* A hash table by network. ip/interface.h gives the rules for these two. */
+    struct ip_interface *ip_interfaces[IP_INTERFACE_BUCKETS];
+    pthread_mutex_t ip_lock;
 };
 
 /* Returns NULL if no QP has the number. */

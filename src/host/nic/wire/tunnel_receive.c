@@ -1,5 +1,6 @@
 #include "host/nic/wire/tunnel_receive.h"
 
+#include "host/nic/ip/delivery.h"
 #include "host/nic/link/tunnel_auth.h"
 #include "host/nic/wire/demux.h"
 
@@ -113,7 +114,8 @@ bool tunnel_receive(struct nic *nic, struct link *link, struct address_vector *a
         return false;
     }
     if (unlikely(!start)) {
-        count_unreadable(link, parsed);
+        if (!ip_deliver_from_tunnel(nic, link, parsed))
+            count_unreadable(link, parsed);
         return false;
     }
     parsed->bytes += start;

@@ -1,0 +1,44 @@
+/*
+ * A session's requests about the IP interfaces of virtual networks: a relay opens an interface, and
+ * other programs of the endpoint get the interface's network namespace. The session's thread calls
+ * these functions, which take the NIC's `ip_lock`. An interface is charged to no quota, because the
+ * intent bounds their number.
+ */
+#pragma once
+
+#include "host/nic/control/command.h"
+#include "host/nic/ip/interface.h"
+#include "host/policy/registry.h"
+
+/* An IP interface, with what only session threads use. */
+struct ip_attachment {
+    struct ip_interface interface;
+    struct segment *segment;
+    int wake_fd;
+    /* The client has shown that it controls this network namespace. */
+    int netns_fd;
+    const struct tenant *tenant;
+    uint64_t id;         /* Random, and never zero. */
+    uint32_t members;    /* The open connections that have entered the namespace. */
+    bool has_new_member; /* Since the last IP_RELEASE. */
+};
+
+/* Zeroed memory is a session that has made no such request. */
+struct ip_session {
+    struct ip_attachment *attachment; /* Set if the client is a relay. */
+    uint64_t entered_id;              /* The attachment that counts this session as a member. */
+};
+
+/* Who makes a request. */
+struct ip_client {
+    struct nic *nic;
+    struct registry *registry;
+    const struct caller *caller;
+    const struct vport *vport;
+    struct tenant *tenant; /* NULL if the connection has joined no tenant. */
+};
+
+/* Executes a REQUEST_IP. Returns 0, or a negative errno with the cause in the reply. */
+int ip_session_execute(struct ip_session *session, const struct ip_client *client,
+                       const struct command *command);
+void ip_session_close(struct ip_session *session, const struct ip_client *client);

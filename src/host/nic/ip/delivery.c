@@ -1,0 +1,134 @@
+#include "host/nic/ip/delivery.h"
+
+#include "host/nic/ip/filter.h"
+#include "host/nic/overlay/replication.h"
+#include "params/network.h"
+
+bool ip_is_group_address(const struct carried_network *network, const union ibv_gid *address)
+{
+    union ibv_gid everyone = gid_from_ipv4(INADDR_BROADCAST);
+
+    if (gid_is_multicast(address) || gid_equals(address, &everyone))
+        return true;
+    if (!network || !network->location_count || !gid_is_ipv4(address) ||
+        net_locate(network, address))
+        return false;
+
+    struct subnet subnet = net_interface_of(network, &network->locations->address).address;
+    union ibv_gid broadcast;
+    return subnet_find_broadcast(&subnet, &broadcast) && gid_equals(address, &broadcast);
+}
+
+/* `addressee` gives the frame its destination MAC address. */
+static void enqueue(struct ip_interface *interface, const struct net_path *path,
+                    const union ibv_gid *addressee, const struct ip_arrival *arrival)
+{
+    const struct ip_packet *packet = &arrival->packet;
+    struct engine *engine = interface->nic->engine;
+    uint64_t start_work = engine->turn.work;
+    bool is_admitted = ip_filter_admits(interface, path, packet, arrival->bytes);
+    uint8_t *frame = is_admitted ? ip_interface_reserve(interface, ETH_HLEN + packet->size) : NULL;
+
+    interface->job.tenant->counters.denied_ip_packets += !is_admitted;
+    engine->turn.work += WORK_PER_REQUEST;
+    if (frame) {
+        memcpy(ethernet_write(&packet->source, addressee, ip_packet_ether_type(packet), frame),
+               arrival->bytes, packet->size);
+        ip_interface_commit(interface, ETH_HLEN + packet->size, arrival->is_verified);
+        engine->turn.work += packet->size;
+    }
+    if (arrival->is_from_tunnel) {
+        job_wake(&interface->job);
+        job_charge_outside_turn(
+            &interface->job,
+            (engine->turn.work - start_work + TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)packet->size) /
+                engine->work_per_ns);
+    }
+}
+
+void ip_deliver(struct nic *nic, const struct net_path *path, const struct ip_arrival *arrival)
+{
+    struct ip_interface *interface = ip_interface_at_end_of(nic, path);
+
+    if (interface)
+        enqueue(interface, path, &interface->vport.address, arrival);
+    else if (nic->overlay.link)
+        nic->overlay.link->counters.stray_packets += arrival->is_from_tunnel;
+}
+
+void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arrival *arrival)
+{
+    const struct ip_packet *packet = &arrival->packet;
+    union ibv_gid addressee = ip_group_addressee(packet);
+
+    for (struct ip_interface *each = ip_interface_chain(nic, network); each;
+         each = each->next_in_bucket) {
+        struct net_path path;
+
+        if (each->vport.network == network && !gid_equals(&each->vport.address, &packet->source) &&
+            vport_is_held(&each->vport, nic->overlay.table) &&
+            net_path_from_endpoint(nic->overlay.table, network, &packet->source,
+                                   &each->vport.address, &path))
+            enqueue(each, &path, &addressee, arrival);
+    }
+}
+
+/* Returns whether the sending host may use the packet's source address, and counts a refusal. */
+static bool check_sender(struct link *link, const struct net_location *source, bool is_group,
+                         const struct address_vector *av)
+{
+    if (!source || !(is_group ? replication_admits(link->overlay, source, av)
+                              : net_is_reached_through(source, &av->peer))) {
+        link->counters.forged_packets++;
+        return false;
+    }
+    link->counters.untagged_packets += source->host_is_daemon && !av->tunnel.is_verified;
+    return !source->host_is_daemon || av->tunnel.is_verified;
+}
+
+/* Passes a switch's congestion mark on to the inner packet, or else drops the packet (RFC 6040). */
+static bool mark_congested(struct ip_arrival *arrival, uint8_t copy[IP_MAX_MTU_BYTES])
+{
+    if (!(arrival->packet.traffic_class & ECN_MASK))
+        return false;
+    arrival->packet.traffic_class |= ECN_CONGESTED;
+    arrival->bytes = memcpy(copy, arrival->bytes, arrival->packet.size);
+    ip_packet_update(&arrival->packet, 0, copy);
+    return true;
+}
+
+bool ip_deliver_from_tunnel(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+{
+    const struct net_table *table = nic->overlay.table;
+    const struct address_vector *av = parsed->av;
+    struct ip_arrival arrival = {.bytes = parsed->bytes + VXLAN_FRAME_BYTES,
+                                 .is_verified = av->tunnel.is_verified,
+                                 .is_from_tunnel = true};
+    const struct ip_packet *packet = &arrival.packet;
+    uint32_t vni = 0;
+    uint16_t type = vxlan_read_type(parsed->bytes, parsed->size, &vni);
+
+    if (!type ||
+        !ip_packet_read(&arrival.packet, arrival.bytes, parsed->size - VXLAN_FRAME_BYTES) ||
+        type != ip_packet_ether_type(packet) || packet->size > IP_MAX_MTU_BYTES ||
+        ip_is_roce(packet))
+        return false;
+
+    struct net_path path;
+    bool is_routed = net_path_received(table, vni, &packet->source, &packet->destination, &path);
+    const struct carried_network *network = is_routed ? NULL : net_find_network(table, vni);
+    bool is_group = network && ip_is_group_address(network, &packet->destination);
+
+    if (!check_sender(link, is_group ? net_locate(network, &packet->source) : path.source, is_group,
+                      av) ||
+        ((av->traffic_class & ECN_MASK) == ECN_CONGESTED &&
+         !mark_congested(&arrival, nic->engine->scratch)))
+        return true;
+    if (is_group)
+        ip_deliver_to_group(nic, vni, &arrival);
+    else if (is_routed)
+        ip_deliver(nic, &path, &arrival);
+    else
+        link->counters.stray_packets++;
+    return true;
+}
