@@ -149,6 +149,8 @@ static bool list_peers(const struct table_builder *builder)
             continue;
         peer->address = intent->hosts[i].address;
         peer->is_daemon = intent->hosts[i].is_daemon;
+        peer->uses_kernel = table->uses_kernel && intent->hosts[i].uses_kernel && peer->is_daemon &&
+                            &intent->hosts[i] != builder->host;
         snprintf(peer->name, sizeof(peer->name), "%s", intent->hosts[i].name);
         table->peer_count++;
         table->daemon_count += peer->is_daemon;
@@ -177,9 +179,11 @@ static bool fill_table(struct table_builder *builder)
     size_t carried_count = 1, local_count = 1;
 
     table->vxlan_port = intent->vxlan_port;
+    table->kernel_port = intent->kernel_port;
     table->has_host = builder->host;
     if (builder->host) {
         table->host = builder->host->address;
+        table->uses_kernel = builder->host->uses_kernel;
         snprintf(table->host_name, sizeof(table->host_name), "%s", builder->host->name);
     }
     carriers_visit(intent, mark_carried, builder);
@@ -201,8 +205,8 @@ static bool fill_table(struct table_builder *builder)
     qsort(table->networks, table->network_count, sizeof(*table->networks), compare_ids);
     qsort(table->endpoints, table->endpoint_count, sizeof(*table->endpoints), compare_names);
     qsort(table->accounts, table->account_count, sizeof(*table->accounts), compare_names);
-    return table_routers_add(table, intent, builder->is_peer) &&
-           table_roles_list_hosts(table, intent) && list_peers(builder);
+    return table_routers_add(table, intent, builder->is_peer) && list_peers(builder) &&
+           table_roles_list_hosts(table, intent);
 }
 
 struct net_table *net_table_build(const struct intent *intent, const union ibv_gid *addresses,

@@ -92,7 +92,8 @@ struct local_endpoint {
 /* A host to which this host has a tunnel. A gateway has a tunnel to itself. */
 struct net_peer {
     union ibv_gid address;
-    bool is_daemon; /* Its packets must be authenticated. */
+    bool is_daemon;   /* Its packets must be authenticated. */
+    bool uses_kernel; /* The peer is another daemon, and both hosts use the kernel's datapath. */
     char name[LIMIT_NAME_SIZE];
 };
 
@@ -100,7 +101,8 @@ struct net_table {
     bool has_host; /* The intent lists this host. */
     char host_name[LIMIT_NAME_SIZE];
     union ibv_gid host;
-    uint16_t vxlan_port;
+    bool uses_kernel; /* The intent lists this host for the kernel's datapath. */
+    uint16_t vxlan_port, kernel_port;
     uint32_t network_count, endpoint_count, account_count;
     uint32_t peer_count, daemon_count; /* The daemons are among the peers. */
     struct net_peer *peers;            /* By address. */

@@ -89,7 +89,8 @@ bool table_roles_list_hosts(struct net_table *table, const struct intent *intent
     note_locations(table);
     table->redundant = calloc(table->redundant_count + 1, sizeof(*table->redundant));
     table->watched =
-        calloc(2 * table->redundant_count + table->service_node_count + 1, sizeof(*table->watched));
+        calloc(2 * table->redundant_count + table->service_node_count + table->peer_count + 1,
+               sizeof(*table->watched));
     if (!table->redundant || !table->watched)
         return false;
     note_locations(table);
@@ -98,6 +99,10 @@ bool table_roles_list_hosts(struct net_table *table, const struct intent *intent
     for (uint32_t i = 0; i < table->redundant_count; i++) {
         watch(table, &table->redundant[i].location->gateways[0]);
         watch(table, &table->redundant[i].location->gateways[1]);
+    }
+    for (uint32_t i = 0; i < table->peer_count; i++) {
+        if (table->peers[i].uses_kernel)
+            watch(table, &table->peers[i].address);
     }
     table->watched_count = table_roles_deduplicate(table->watched, table->watched_count);
     return true;

@@ -12,7 +12,7 @@ bool table_roles_list_groups(struct carried_network *network, const struct inten
 
 /*
  * Lists the service nodes, the locations with a standby, and the hosts to watch. The table must
- * have its host, networks and routers, in their final order.
+ * have its host, peers, networks and routers, in their final order.
  */
 bool table_roles_list_hosts(struct net_table *table, const struct intent *intent);
 
