@@ -5,6 +5,7 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <netinet/in.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -16,6 +17,7 @@
 #include "tools/swap/tools.h"
 
 #define SIZE "64M"
+#define EXPORT_NAME "the export"
 #define PORT "9400" /* An rdma_cm port of the testbed's daemon, so no other program has it. */
 #define RANDOM_READS "--rw=randread --bs=4k"
 #define SLOW_PORT .link_rate_bps = 2000000000
@@ -59,8 +61,14 @@ static int start(struct swap_bench *bench, const char *name, const struct comman
 
 static void stop_all_but_first(struct swap_bench *bench, size_t count)
 {
-    while (bench->count > count)
+    while (bench->count > count) {
+        /* A killed export would leave its state for a successor. */
+        if (strcmp(last_of(bench)->name, EXPORT_NAME) == 0 && !child_has_ended(last_of(bench))) {
+            child_signal(last_of(bench), SIGTERM);
+            child_finish(last_of(bench));
+        }
         child_stop(&bench->children[--bench->count]);
+    }
     unlink(bench->socket);
     unlink(control_address(bench->socket).sun_path);
 }
@@ -84,7 +92,7 @@ static int start_swap_command(struct swap_bench *bench, const char *words, const
         command_add_word(&command, bench->socket);
     }
 
-    int error = start(bench, is_export ? "the export" : "the memory server", &command);
+    int error = start(bench, is_export ? EXPORT_NAME : "the memory server", &command);
     return error ? error : child_await(last_of(bench), is_ready, last_of(bench), "get ready");
 }
 
@@ -205,7 +213,8 @@ static int time_cipher(double *bandwidth_bps)
 {
     static uint8_t plaintext[SWAP_PAGE_BYTES], ciphertext[SWAP_PAGE_BYTES];
     struct reason reason = {"OpenSSL cannot decrypt a page"};
-    struct page_ciphers *ciphers = page_ciphers_create(1, &reason);
+    struct page_key key = {0};
+    struct page_ciphers *ciphers = page_ciphers_create(&key, 1, &reason);
     struct page_seal seal;
     bool is_right = ciphers && page_encrypt(ciphers->each, plaintext, ciphertext, &seal);
     uint64_t start_ns = clock_now_ns();
@@ -285,6 +294,21 @@ static int scheduler_cost(struct swap_bench *bench)
                      1, QUANTITY_MESSAGE_RATE_OFF);
 }
 
+/* Adds nbdkit's memory to the supervisor's. The state is resident in the supervisor, which
+ * populated it, and the pages that both have touched count twice. */
+static int read_export_memory(struct swap_bench *bench, struct process_usage *usage)
+{
+    json_t *status = control_send(bench->socket, &(struct control_request){0}, &(struct reason){0});
+    pid_t nbdkit = (pid_t)json_integer_value(json_object_get(status, "pid"));
+    struct process_usage supervisor;
+    int error = process_usage_read(nbdkit, usage);
+
+    json_decref(status);
+    if (!error && !(error = process_usage_read(last_of(bench)->pid, &supervisor)))
+        usage->resident_bytes += supervisor.resident_bytes;
+    return error;
+}
+
 /* A small export shows the fixed cost, and a large export what grows with the size. */
 static int memory(struct swap_bench *bench)
 {
@@ -298,7 +322,7 @@ static int memory(struct swap_bench *bench)
         snprintf(flags, sizeof(flags), "--size %" PRIu64, sizes[i]);
         if (!(error = start_swap_command(bench, "export", flags)) &&
             !(error = measure(bench, &(struct fio_job){"", RANDOM_READS, .depth = 32}, 1)))
-            error = process_usage_read(last_of(bench)->pid, &usages[i]);
+            error = read_export_memory(bench, &usages[i]);
         stop_all_but_first(bench, 1);
     }
     bench->trial->results[QUANTITY_FIXED_MEMORY] = (double)usages[0].resident_bytes;

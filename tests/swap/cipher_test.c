@@ -31,8 +31,13 @@ static void *count_realloc(void *memory, size_t size, const char *file, int line
 
 TEST(each_export_has_a_key_of_its_own)
 {
-    struct page_ciphers *ours = page_ciphers_create(2, &reason);
-    struct page_ciphers *theirs = page_ciphers_create(1, &reason);
+    struct page_key keys[2];
+
+    page_key_draw(&keys[0]);
+    page_key_draw(&keys[1]);
+
+    struct page_ciphers *ours = page_ciphers_create(&keys[0], 2, &reason);
+    struct page_ciphers *theirs = page_ciphers_create(&keys[1], 1, &reason);
     uint8_t ciphertext[PAGE];
     struct page_seal seal;
 
@@ -59,7 +64,8 @@ static void *encrypt_many(void *cipher)
 
 TEST(no_two_writes_share_a_nonce)
 {
-    struct page_ciphers *ciphers = page_ciphers_create(THREADS, &reason);
+    struct page_key key = {0};
+    struct page_ciphers *ciphers = page_ciphers_create(&key, THREADS, &reason);
     uint8_t first[PAGE], later[PAGE];
     pthread_t threads[THREADS];
     struct page_seal seal;
@@ -73,24 +79,45 @@ TEST(no_two_writes_share_a_nonce)
 
     /* A busy export writes 2^32 pages within days. */
     assert_true(page_encrypt(ciphers->each, plaintext, first, &seal));
-    ciphers->nonces_used = seal.nonce + (UINT64_C(1) << 32);
+    key.nonces_used = seal.nonce + (UINT64_C(1) << 32);
     assert_true(page_encrypt(ciphers->each, plaintext, later, &seal));
     assert_memory_not_equal(first, later, PAGE);
     page_ciphers_destroy(ciphers);
 }
 
+TEST(a_successor_continues_the_nonces)
+{
+    struct page_key key = {0};
+    uint8_t ciphertexts[2][PAGE];
+    struct page_seal seal;
+
+    for (size_t i = 0; i < 2; i++) {
+        struct page_ciphers *ciphers = page_ciphers_create(&key, 1, &reason);
+
+        assert_true(page_encrypt(ciphers->each, plaintext, ciphertexts[i], &seal));
+        page_ciphers_destroy(ciphers);
+    }
+    assert_memory_not_equal(ciphertexts[0], ciphertexts[1], PAGE);
+}
+
+static struct swap_state saved;
 static struct store store;
 static struct application application;
 
 /* Returns the chunk's ciphertext, as a server would hold it. */
 static uint8_t *open_full_store(void)
 {
-    static const struct export_settings settings = {
-        .is_dram = true, .replicas = 1, .tuning = DEFAULT_TUNING};
+    static const struct export_settings settings = {.is_dram = true,
+                                                    .replicas = 1,
+                                                    .partition_count = 1,
+                                                    .partitions = {{.size_bytes = MIB}},
+                                                    .tuning = DEFAULT_TUNING};
 
     memset(&store, 0, sizeof(store));
     memset(&application, 0, sizeof(application));
-    assert_int_equal(store_open(&store, &settings, MIB, 1, &reason), 0);
+    assert_int_equal(state_create(&saved, &settings, &reason), 0);
+    state_remove(saved.id);
+    assert_int_equal(store_open(&store, &settings, &saved, &reason), 0);
     pthread_mutex_lock(&store.lock);
     scheduler_add(&store.traffic.scheduler, &application);
     pthread_mutex_unlock(&store.lock);
@@ -102,6 +129,7 @@ static int close_store(void **state)
 {
     (void)state;
     store_close(&store);
+    state_close(&saved);
     return 0;
 }
 
@@ -173,6 +201,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_export_has_a_key_of_its_own),
         cmocka_unit_test(no_two_writes_share_a_nonce),
+        cmocka_unit_test(a_successor_continues_the_nonces),
         cmocka_unit_test_teardown(a_prefetched_page_is_authenticated_too, close_store),
         cmocka_unit_test_teardown(a_write_to_part_of_a_changed_page_does_not_make_it_authentic,
                                   close_store),

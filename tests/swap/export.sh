@@ -118,7 +118,7 @@ write_files() {
 }
 
 is_pinned_to_core_0() {
-    grep -qsx 'Cpus_allowed_list:.0' "/proc/${PID[export]}"/task/*/status
+    grep -qsx 'Cpus_allowed_list:.0' "/proc/$(serving_pid)"/task/*/status
 }
 
 test_remoteswaps_files_apply_live_or_not_at_all() { # labels: programs

@@ -39,7 +39,7 @@ static void use_link(uint32_t chunk)
 
     REQUIRE(error == -EIO ? !store.up : error == -ENOSPC || grant.address);
     if (!error)
-        REQUIRE(remote_backend.free(our_link, chunk, &grant) == 0 || !store.up);
+        REQUIRE(remote_backend.free(our_link, chunk) == 0 || !store.up);
 }
 
 int __wrap_poll(struct pollfd *watched, nfds_t count, int timeout_ms);
@@ -215,11 +215,23 @@ int mailbox_receive(struct mailbox *mailbox, struct swap_message *message)
 
 int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
 {
+    static struct state_header header;
+    uint32_t holders = 1, states[256] = {PAGE_PRESENT | 1};
+    struct swap_state state = {.header = &header, .holders = &holders};
+    struct chunk chunk = {.holders = 1};
     struct reason reason = {""};
 
+    header.links->session = size % 2;
     input = (struct input){bytes, size};
-    store = (struct store){&settings, PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER,
+    store = (struct store){&settings,
+                           PTHREAD_MUTEX_INITIALIZER,
+                           PTHREAD_COND_INITIALIZER,
+                           .state = &state,
                            .chunk_pages = 256,
+                           .chunk_count = 1,
+                           .chunks = &chunk,
+                           .states = states,
+                           .has_repair_thread = true,
                            .traffic = {.pd = &domain, .buffers.bytes = (void *)&domain}};
     *our_link = (struct swap_link){&store, &remote_backend, .wake_fd = -1};
     REQUIRE(remote_backend.open(our_link, &reason) == 0 || *reason.text);

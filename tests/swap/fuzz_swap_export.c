@@ -23,7 +23,11 @@ static int listener;
 
 static void open_export(void)
 {
-    REQUIRE(export_open(&swap, &(struct reason){0}) == 0);
+    static struct swap_state state;
+
+    REQUIRE(state_create(&state, &swap.settings, &(struct reason){0}) == 0);
+    state_remove(state.id);
+    REQUIRE(export_open(&swap, &state, &(struct reason){0}) == 0);
     REQUIRE(store_write(&swap.store, swap.applications, &(uint64_t){MARK}, 0, 8) == 0);
     /* With no path, the kernel picks a name. */
     listener = socket(AF_UNIX, SOCK_STREAM, 0);
@@ -42,7 +46,7 @@ static void send_request(struct input *input)
     struct control_request request = {
         SWAP_RELEASE,       take(input, 1) % 2,
         take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}, {"", "/a/b"}},
-        DEFAULT_TUNING,     {.name = "a", "/dev/nbd0"}};
+        DEFAULT_TUNING,     {.name = "a", "/dev/nbd0", 1}};
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);
 
     mutate(input, &request.app_table, offsetof(struct app_table, apps[2]));
@@ -77,6 +81,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
         REQUIRE(store_read(&swap.store, connection_application(&connection, 0), &word, 0, 8) == 0 &&
                 word == MARK);
         export_disconnect(&connection);
+    }
+    for (size_t i = 0; i < swap.settings.partition_count; i++) {
+        struct control_request detach = {0};
+
+        stpcpy(detach.attachment.device, swap.partitions[i].device);
+        if (*detach.attachment.device)
+            json_decref(handle_request(&detach));
     }
     REQUIRE(!export_is_attached(&swap));
     return 0;

@@ -281,7 +281,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *bytes, size_t size)
     struct reason reason;
 
     input = (struct input){bytes, size};
-    REQUIRE(swap_serve(&settings, &reason) == 0 && !objects);
+    REQUIRE(swap_serve(&settings, NULL, &reason) == 0 && !objects);
     for (size_t i = 0; i < MAX_CONNECTIONS; i++)
         REQUIRE(!connections[i].is_open);
     return 0;

@@ -23,7 +23,7 @@ confined() {
 start_for_swap() {
     start_ready export fairverbs swap export --socket nbd "$@"
     SOCKET=$PWD/nbd
-    grep -q 'VmLck:.*[1-9]' "/proc/${PID[export]}/status" || fail "its memory is not locked"
+    grep -q 'VmLck:.*[1-9]' "/proc/$(serving_pid)/status" || fail "its memory is not locked"
 }
 
 check_daemon_on_the_path() {
@@ -105,7 +105,7 @@ check_export_dies_in_mid_request() {
 
     start_for_swap --backend dram --size 32M
     device=$(fairverbs swap attach)
-    signal STOP export
+    kill -STOP "$(serving_pid)"
     start worker confined 0 swap-worker 9 1
     eventually has_requests_waiting "$device"
     kill_outright export

@@ -30,6 +30,11 @@ swap_status() {
     jq -r 'def application($name): .applications[] | select(.name == $name);'"$1" status.json
 }
 
+# PID[NAME] is an export's supervisor. This prints the id of the process that serves.
+serving_pid() {
+    swap_status .pid
+}
+
 swap_shows() {
     [[ $(swap_status "$1") == true ]]
 }

@@ -84,7 +84,11 @@ static void *work(void *argument)
 
 static void open_store(int argc, char **argv)
 {
-    static struct export_settings settings = {.patience_ns = 60 * SECOND, .tuning = DEFAULT_TUNING};
+    static struct export_settings settings = {.patience_ns = 60 * SECOND,
+                                              .partition_count = 1,
+                                              .partitions = {{.size_bytes = sizeof(model)}},
+                                              .tuning = DEFAULT_TUNING};
+    static struct swap_state state;
     struct reason reason;
 
     /* The scheduler then starts and stops all the time. */
@@ -98,7 +102,9 @@ static void open_store(int argc, char **argv)
     for (int i = 3; i < argc; i++)
         REQUIRE(
             !address_parse(argv[i], &settings.servers[settings.server_count++].address, &reason));
-    if (store_open(&store, &settings, MIB, CHUNKS, &reason)) {
+    REQUIRE(!state_create(&state, &settings, &reason));
+    state_remove(state.id);
+    if (store_open(&store, &settings, &state, &reason)) {
         log_line("%s", reason.text);
         _exit(1);
     }

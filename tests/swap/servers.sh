@@ -48,6 +48,8 @@ test_chunks_come_on_demand_within_a_quota_and_trim_frees_them() { # labels: prog
 }
 
 test_chunks_outlast_a_disconnection_but_not_their_grace() {
+    local pid
+
     start_daemon
     start_server server 9400 --grace 3s
     start_export export --server 127.0.0.1:9400 --size 4M
@@ -57,9 +59,10 @@ test_chunks_outlast_a_disconnection_but_not_their_grace() {
     expect_data data
     expect_swap '.servers[0] | .up and .disconnections == 1'
 
-    signal STOP export
+    pid=$(serving_pid)
+    kill -STOP "$pid"
     eventually grep -q 'silent for too long; its 4 MiB are freed' server.log
-    signal CONT export
+    kill -CONT "$pid"
     expect_no_data
     expect_swap '.lost_bytes == 4194304'
     nbdcopy data "$(uri)"

@@ -120,7 +120,7 @@ test_a_server_sees_no_plaintext_and_no_two_pages_alike() { # labels: programs
     done
     stop first
     expect_data data
-    grep -qE '^Max core file size +0 +0 ' "/proc/${PID[export]}/limits" || fail "a core file could store the key"
+    grep -qE '^Max core file size +0 +0 ' "/proc/$(serving_pid)/limits" || fail "a core file could store the key"
     stop export
 }
 

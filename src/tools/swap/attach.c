@@ -1,10 +1,8 @@
-/*
- * Attaches an export to the kernel as a swap device, by nbd-client, mkswap and swapon(), and
- * detaches it again.
- */
+/* Attaches an export to the kernel as an NBD device that is swap, and detaches it again. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdlib.h>
@@ -12,39 +10,30 @@
 #include <sys/swap.h>
 #include <unistd.h>
 
-#include "base/units.h"
+#include "services/swap/export/nbd_device.h"
 #include "tools/common/child.h"
 #include "tools/swap/tools.h"
 
-#define DEVICE_PREFIX "/dev/nbd"
 #define DISCARD_PAGES 0x40000 /* The kernel's SWAP_FLAG_DISCARD_PAGES. */
-/*
- * After this timeout the kernel would resend a request on another connection, and the original
- * could then overwrite newer data. The export fails a request long before that.
- */
-#define KERNEL_TIMEOUT_S 864000
-
-static int run(const struct command_line *command, struct child_output *output)
-{
-    struct child child = {0};
-    int error = child_start(&child, command->words[0], command);
-
-    if (!error && !(error = child_finish(&child)) && output)
-        *output = child_read_output(&child);
-    child_stop(&child);
-    return error;
-}
+/* How long a read may wait before a device that no export claims counts as dead. */
+#define PROBE_TIMEOUT_NS (2 * SECOND)
 
 static int run_on(const char *words, const char *last)
 {
     struct command_line command = {0};
+    struct child child = {0};
 
     command_add(&command, "%s", words);
     command_add_word(&command, last);
-    return run(&command, NULL);
+
+    int error = child_start(&child, command.words[0], &command);
+    if (!error)
+        error = child_finish(&child);
+    child_stop(&child);
+    return error;
 }
 
-/* Checks for root and nbd-client, and blocks signals so that the steps are completed or undone. */
+/* Checks for root, and blocks signals so that the steps are completed or undone. */
 static int prepare(void)
 {
     sigset_t stop_signals;
@@ -63,7 +52,7 @@ static int prepare(void)
     sigaddset(&stop_signals, SIGINT);
     sigaddset(&stop_signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &stop_signals, NULL);
-    return command_require("nbd-client", "nbd-client");
+    return 0;
 }
 
 static json_t *find_export(json_t *status, const char *name)
@@ -83,30 +72,34 @@ static json_t *find_export(json_t *status, const char *name)
     return NULL;
 }
 
-static int connect_device(const char *path, struct nbd_attachment *attachment)
+static int connect_device(json_t *status, struct nbd_attachment *attachment)
 {
-    struct command_line command = {0};
-    struct child_output output;
+    struct nbd_target target = {text_at(status, "socket"), attachment->name,
+                                (int)number_at(status, "state_id")};
+    struct reason reason;
+    uint32_t device;
 
     if (access("/sys/module/nbd", F_OK) && run_on("modprobe", "nbd"))
         return -ENODEV;
-    command_add(&command, "nbd-client -name %s" KERNEL_SUFFIX " -connections %u -block-size %u",
-                attachment->name, (unsigned)min_u64(sysconf(_SC_NPROCESSORS_ONLN), SWAP_CORES),
-                (unsigned)SWAP_PAGE_BYTES);
-    command_add(&command, "-timeout %d -unix", KERNEL_TIMEOUT_S);
-    command_add_word(&command, path);
+    attachment->queues = min_u64(sysconf(_SC_NPROCESSORS_ONLN), SWAP_CORES);
 
-    int error = run(&command, &output);
+    int error = nbd_device_connect(&target, attachment->queues, &device, &reason);
     if (error)
-        return error;
+        log_line("%s", reason.text);
+    else
+        snprintf(attachment->device, NBD_DEVICE_SIZE, NBD_DEVICE_PREFIX "%u", device);
+    return error;
+}
 
-    const char *device = strstr(output.text, DEVICE_PREFIX);
-    if (!device) {
-        log_line("nbd-client did not say which device it has connected: %s", output.text);
-        return -ENODEV;
-    }
-    snprintf(attachment->device, NBD_DEVICE_SIZE, "%.*s", (int)strcspn(device, " \n"), device);
-    return 0;
+static int tell_export(const char *path, struct control_request *request)
+{
+    struct reason reason;
+    json_t *status = control_send(path, request, &reason);
+
+    if (!status)
+        log_line("%s", reason.text);
+    json_decref(status);
+    return status ? 0 : -EIO;
 }
 
 /*
@@ -116,7 +109,6 @@ static int connect_device(const char *path, struct nbd_attachment *attachment)
 static int register_device(const char *path, struct control_request *request)
 {
     struct nbd_attachment *attachment = &request->attachment;
-    struct reason reason;
 
     for (unsigned queue = 0; queue < SWAP_CORES; queue++) {
         char text[100];
@@ -130,12 +122,7 @@ static int register_device(const char *path, struct control_request *request)
         if (file)
             fclose(file);
     }
-
-    json_t *status = control_send(path, request, &reason);
-    if (!status)
-        log_line("%s", reason.text);
-    json_decref(status);
-    return status ? 0 : -EIO;
+    return tell_export(path, request);
 }
 
 /*
@@ -155,9 +142,22 @@ static void discard_all(const char *device)
     close(fd);
 }
 
-static int disconnect_device(const char *device)
+/* The export at `path`, unless that is NULL, is told first, so that it does not reconnect. */
+static int disconnect_device(const char *path, const char *device)
 {
-    return run_on("nbd-client -d", device);
+    struct control_request request = {0};
+    struct reason reason;
+    uint32_t number;
+
+    snprintf(request.attachment.device, NBD_DEVICE_SIZE, "%s", device);
+    if (path)
+        tell_export(path, &request);
+    nbd_device_parse(device, &number);
+
+    int error = nbd_device_disconnect(number, &reason);
+    if (error)
+        log_line("%s", reason.text);
+    return error;
 }
 
 /*
@@ -199,6 +199,9 @@ static bool may_attach(json_t *status, json_t *chosen, bool overwrites)
     if (!bool_at(status, "for_swap"))
         log_line(
             "that export was started with --not-for-swap; swapping to it could hang this host");
+    else if (!bool_at(status, "can_reconnect"))
+        log_line(
+            "that export lacks CAP_SYS_ADMIN, which it needs to reconnect the kernel's device");
     else if (text_at(chosen, "device"))
         log_line("that export is attached already, as %s", text_at(chosen, "device"));
     else if (number_at(chosen, "stored_bytes") && !overwrites)
@@ -215,46 +218,74 @@ int swap_attach(json_t *status, const struct attach_options *options)
     json_t *chosen = find_export(status, options->name);
     int error;
 
+    if (chosen && options->unless_attached && text_at(chosen, "device")) {
+        printf("%s\n", text_at(chosen, "device"));
+        return 0;
+    }
     if (!chosen || !may_attach(status, chosen, options->overwrites))
         return -EINVAL;
     snprintf(request.attachment.name, SWAP_NAME_SIZE, "%s", text_at(chosen, "name"));
     if ((error = prepare()) || (error = command_require("mkswap", "util-linux")) ||
-        (error = connect_device(path, &request.attachment)))
+        (error = connect_device(status, &request.attachment)))
         return error;
     if ((error = register_device(path, &request)) ||
         (error = begin_swapping(device, options->priority))) {
         if (!number_at(chosen, "stored_bytes"))
             discard_all(device);
-        disconnect_device(device);
+        disconnect_device(path, device);
         return error;
     }
     printf("%s\n", device);
     return 0;
 }
 
-/*
- * An export counts as dead only if no running export claims the device and a read fails with EIO.
- * Both are required, because disconnecting a live export would lose its pages.
- */
-static bool is_export_dead(const char *device)
+/* Copies the socket of the running export that has the device. Returns whether there is one. */
+static bool find_claimant(const char *device, char path[SOCKET_PATH_SIZE])
 {
-    static alignas(SWAP_PAGE_BYTES) uint8_t page[SWAP_PAGE_BYTES];
     json_t *all = control_find_all(), *status, *each;
-    bool is_claimed = !all;
     size_t i, j;
 
+    *path = '\0';
     json_array_foreach (all, i, status) {
-        json_array_foreach (json_object_get(status, "exports"), j, each)
-            is_claimed |= text_at(each, "device") && strcmp(text_at(each, "device"), device) == 0;
+        json_array_foreach (json_object_get(status, "exports"), j, each) {
+            if (text_at(each, "device") && strcmp(text_at(each, "device"), device) == 0)
+                snprintf(path, SOCKET_PATH_SIZE, "%s", text_at(status, "socket"));
+        }
     }
     json_decref(all);
+    return *path;
+}
 
-    int fd = is_claimed ? -1 : open(device, O_RDONLY | O_DIRECT | O_CLOEXEC);
+/* Returns `device` if the read fails with EIO. */
+static void *read_first_page(void *device)
+{
+    static alignas(SWAP_PAGE_BYTES) uint8_t page[SWAP_PAGE_BYTES];
+    int fd = open(device, O_RDONLY | O_DIRECT | O_CLOEXEC);
     bool fails = fd >= 0 && read(fd, page, sizeof(page)) < 0 && errno == EIO;
 
     if (fd >= 0)
         close(fd);
-    return fails;
+    return fails ? device : NULL;
+}
+
+/*
+ * Disconnecting a live export would lose its pages. So an export that does not answer counts as
+ * dead only if no supervisor holds its state, and a read fails or waits for a connection.
+ */
+static bool is_export_dead(const char *device, uint32_t number)
+{
+    int state_id = nbd_device_find_state(number);
+    struct timespec end = clock_timespec(clock_now_ns() + PROBE_TIMEOUT_NS);
+    pthread_t reader;
+    void *failure;
+
+    if ((state_id >= 0 && state_count_users(state_id)) ||
+        pthread_create(&reader, NULL, read_first_page, (void *)device))
+        return false;
+    if (pthread_clockjoin_np(reader, &failure, CLOCK_MONOTONIC, &end) == 0)
+        return failure;
+    pthread_detach(reader);
+    return state_id >= 0;
 }
 
 /*
@@ -264,11 +295,11 @@ static bool is_export_dead(const char *device)
  */
 int swap_detach_device(const char *device)
 {
-    size_t prefix = strlen(DEVICE_PREFIX);
+    char path[SOCKET_PATH_SIZE];
+    uint32_t number;
 
-    if (strncmp(device, DEVICE_PREFIX, prefix) != 0 ||
-        units_parse_count(device + prefix, 0, INT32_MAX, &(uint64_t){0})) {
-        log_line("'%s' is no NBD device, such as " DEVICE_PREFIX "0", device);
+    if (!nbd_device_parse(device, &number)) {
+        log_line("'%s' is no NBD device, such as " NBD_DEVICE_PREFIX "0", device);
         return -EINVAL;
     }
 
@@ -276,8 +307,8 @@ int swap_detach_device(const char *device)
     if (error)
         return error;
 
-    bool is_dead = is_export_dead(device);
-    if (is_dead && (error = disconnect_device(device)))
+    bool is_dead = !find_claimant(device, path) && is_export_dead(device, number);
+    if (is_dead && (error = disconnect_device(NULL, device)))
         return error;
     if (swapoff(device) == 0) {
         if (!is_dead)
@@ -287,7 +318,7 @@ int swap_detach_device(const char *device)
                  strerror(errno));
         return -EBUSY;
     }
-    return is_dead ? 0 : disconnect_device(device);
+    return is_dead ? 0 : disconnect_device(*path ? path : NULL, device);
 }
 
 int swap_detach(json_t *status, const char *name)

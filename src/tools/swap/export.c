@@ -17,7 +17,7 @@
 
 struct export_options {
     struct export_settings settings;
-    bool is_not_for_swap, is_always;
+    bool is_not_for_swap, is_always, starts_empty;
     const char *threshold, *secret_file;
 };
 
@@ -167,13 +167,15 @@ static int set_patience(void *target, const char *text, struct reason *reason)
 }
 
 OPTION_FLAG(set_not_for_swap, struct export_options, is_not_for_swap)
+OPTION_FLAG(set_start_empty, struct export_options, starts_empty)
 OPTION_TEXT(set_secret, struct export_options, secret_file)
 OPTION_TEXT(set_threshold, struct export_options, threshold)
 
 static const struct command_spec command = {
     .name = "fairverbs swap export",
     .summary = "Serves other hosts' memory as NBD exports, through nbdkit. It stays in the\n"
-               "foreground, and will not end while the kernel swaps to it.",
+               "foreground, and will not end while the kernel swaps to it. If it is killed, the\n"
+               "same command resumes it.",
     .example = "fairverbs swap export --server memory:9400 --size 48G --socket /run/swap.nbd",
     .options =
         (const struct option_spec[]){
@@ -191,6 +193,8 @@ static const struct command_spec command = {
             {"patience", "TIME", "how long a page waits for its server to return (default: 60s)",
              set_patience},
             {"not-for-swap", NULL, "do not lock memory or become an I/O flusher", set_not_for_swap},
+            {"start-empty", NULL, "free the pages of an export that died at this socket",
+             set_start_empty},
             {"scheduler", "WHEN", "on-demand, always or off (default: on-demand)", set_scheduler},
             {"measure", "LOAD", "what starts it: latency or bandwidth (default: latency)",
              set_measure},
@@ -271,6 +275,5 @@ int command_swap_export(int argc, char **argv)
         return EXIT_FAILURE;
     }
     options.settings.is_for_swap = !options.is_not_for_swap;
-    swap_launch(&options.settings);
-    return EXIT_FAILURE;
+    return swap_launch(&options.settings, options.starts_empty);
 }

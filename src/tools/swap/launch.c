@@ -1,26 +1,35 @@
-/* Starts an export: executes nbdkit with our plugin, and passes the settings in a memfd. */
+/*
+ * Runs an export. This process holds the export's state and is the supervisor. Its child is nbdkit
+ * with our plugin, which gets the settings in a memfd.
+ */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 #include <unistd.h>
 
 #include "base/os/self.h"
+#include "base/os/supervisor.h"
 #include "base/os/swap_path.h"
 #include "ipc/client.h"
 #include "tools/common/command.h"
 #include "tools/swap/tools.h"
 
+/* What a new nbdkit needs beside its threads: the job buffers, OpenSSL, the device and the heap. */
+#define START_BYTES (24 * MIB)
+#define SOCKET_WAIT_NS SECOND
 #define PLUGIN "../lib/fairverbs/nbdkit-fairverbs-plugin.so"
 
-/* Removes the path only if it is a socket without a listener. Fails if it is anything else. */
-static int remove_stale_socket(const struct sockaddr_un *address)
+/* Removes the path only if it is a socket without a listener. Returns whether the path is free. */
+static bool remove_stale_socket(const struct sockaddr_un *address)
 {
-    const char *path = address->sun_path;
     struct stat file;
 
-    if (lstat(path, &file))
-        return 0;
+    if (lstat(address->sun_path, &file))
+        return true;
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
     bool is_stale = S_ISSOCK(file.st_mode) &&
@@ -28,10 +37,26 @@ static int remove_stale_socket(const struct sockaddr_un *address)
                     errno == ECONNREFUSED;
 
     close(fd);
-    if (is_stale && unlink(path) == 0)
-        return 0;
-    log_line("'%s' is in use; give another --socket", path);
-    return -EADDRINUSE;
+    return is_stale && unlink(address->sun_path) == 0;
+}
+
+/* An export whose supervisor has just been killed may still be listening. */
+static int free_sockets(const struct export_settings *settings)
+{
+    struct sockaddr_un addresses[] = {control_address(settings->socket), {.sun_family = AF_UNIX}};
+    uint64_t end_ns = clock_now_ns() + SOCKET_WAIT_NS;
+
+    memcpy(addresses[1].sun_path, settings->socket, SOCKET_PATH_SIZE);
+    for (size_t i = 0; i < ARRAY_SIZE(addresses); i++) {
+        while (!remove_stale_socket(&addresses[i])) {
+            if (clock_now_ns() > end_ns) {
+                log_line("'%s' is in use; give another --socket", addresses[i].sun_path);
+                return -EADDRINUSE;
+            }
+            clock_sleep(SOCKET_WAIT_NS / 10);
+        }
+    }
+    return 0;
 }
 
 /*
@@ -57,36 +82,95 @@ static void find_unsafe_devices(struct export_settings *settings)
     close(fd);
 }
 
-int swap_launch(struct export_settings *settings)
+/* Returns only on failure. */
+static void execute_nbdkit(struct export_settings *settings, int plugin)
 {
-    struct sockaddr_un control = control_address(settings->socket), nbd = {.sun_family = AF_UNIX};
     struct command_line command = {0};
-    char plugin[PATH_MAX];
-    struct reason reason;
-    int error = self_find(PLUGIN, plugin, &reason);
 
-    if (error) {
-        log_line("%s", reason.text);
-        return error;
-    }
-    memcpy(nbd.sun_path, settings->socket, sizeof(nbd.sun_path));
-    if ((error = command_require("nbdkit", "nbdkit")) || (error = remove_stale_socket(&control)) ||
-        (error = remove_stale_socket(&nbd)))
-        return error;
-    snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
+    if (free_sockets(settings))
+        return;
     if (settings->is_for_swap)
         find_unsafe_devices(settings);
-    settings->ready_fd = dup(STDOUT_FILENO); /* nbdkit closes stdout. */
 
     /* The settings include the secret, so they must not appear on the command line. */
     int fd = memfd_create("fairverbs-swap", 0);
     command_add(&command, "nbdkit --foreground --log=stderr --threads %u --unix",
                 threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
     command_add_word(&command, settings->socket);
-    command_add_word(&command, plugin);
-    command_add(&command, "settings=%d", fd);
+    command_add(&command, "/proc/self/fd/%d settings=%d", plugin, fd);
     if (write(fd, settings, sizeof(*settings)) == sizeof(*settings))
         execvp(command.words[0], command.words);
     log_line("cannot start nbdkit: %s", strerror(errno));
-    return -ENOEXEC;
+}
+
+/* The plugin stays open, so that a restart after an upgrade still gets this release's plugin. */
+static int open_plugin(struct reason *reason)
+{
+    char path[PATH_MAX];
+    int error = self_find(PLUGIN, path, reason), fd = error ? error : open(path, O_RDONLY);
+
+    if (!error && fd < 0)
+        return reason_set(reason, -errno, "cannot open %.300s: %s", path, strerror(errno));
+    return fd;
+}
+
+static int prepare_process(const struct export_settings *settings, struct reason *reason)
+{
+    struct reason cause;
+
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* A core file would hold the key. */
+    if (settings->is_for_swap && swap_path_enter(&cause))
+        return reason_set(reason, -EPERM,
+                          "%.200s; swapping to it could hang this host, so run it as root, or give "
+                          "--not-for-swap",
+                          cause.text);
+    return 0;
+}
+
+static size_t choose_reserve_bytes(const struct export_settings *settings)
+{
+    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+
+    return settings->is_for_swap ? START_BYTES + cpus * threads_per_connection(cpus) *
+                                                     (KERNEL_REQUEST_BYTES + THREAD_STACK_BYTES)
+                                 : 0;
+}
+
+static void announce(void)
+{
+    dprintf(STDOUT_FILENO, "fairverbs swap export: ready\n");
+    sd_notify(false, "READY=1");
+}
+
+int swap_launch(struct export_settings *settings, bool starts_empty)
+{
+    struct supervision supervision = {"the export", choose_reserve_bytes(settings), announce};
+    struct swap_state state;
+    struct reason reason;
+    int status;
+
+    if (command_require("nbdkit", "nbdkit") || free_sockets(settings))
+        return EXIT_FAILURE;
+
+    int plugin = open_plugin(&reason);
+    if (plugin < 0 || prepare_process(settings, &reason)) {
+        log_line("%s", reason.text);
+        return EXIT_FAILURE;
+    }
+    if (swap_take_state(settings, starts_empty, &state))
+        return EXIT_FAILURE;
+    if (state.header->starts)
+        log_line("resuming the export that died at '%s'", settings->socket);
+    snprintf(settings->release, sizeof(settings->release), "%s", SWAP_RELEASE);
+    settings->state_id = state.id;
+    settings->supervisor = getpid();
+    if ((settings->ready_fd = supervisor_fork(&supervision, &status)) >= 0) {
+        execute_nbdkit(settings, plugin);
+        _exit(EXIT_FAILURE);
+    }
+    if (status == EXIT_SUCCESS || !state.header->starts)
+        swap_drop_state(settings, &state);
+    else
+        log_line("the pages are kept; run the same command to resume the export");
+    return status;
 }

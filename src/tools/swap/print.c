@@ -29,8 +29,9 @@ static void print_summary(const json_t *status)
         if (number_at(status, degradations[i][0]))
             printf(", %s %s", size_at(status, degradations[i][0]).text, degradations[i][1]);
     }
-    printf("; %.0f bad copies, %.0f failed requests\n", number_at(status, "bad_checksums"),
-           number_at(status, "failed_requests"));
+    printf("; %.0f bad copies, %.0f failed requests, %.0f restarts\n",
+           number_at(status, "bad_checksums"), number_at(status, "failed_requests"),
+           number_at(status, "restarts"));
     printf("scheduler: %s, %.0f threads; requests take %s, at %s\n", text_at(scheduler, "mode"),
            number_at(scheduler, "threads"),
            units_format_time(number_at(scheduler, "latency_ns")).text,

@@ -1,5 +1,9 @@
 /* `fairverbs swap serve`: runs the memory server, which offers this host's memory to exports. */
+#include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/units.h"
@@ -7,6 +11,10 @@
 #include "services/swap/server/server.h"
 #include "tools/common/subcommand.h"
 #include "tools/swap/commands.h"
+
+/* Set by a server that executes itself again, to the descriptor of its chunks. */
+#define HANDOVER_VARIABLE "FAIRVERBS_SWAP_HANDOVER"
+#define MAX_WORDS 64
 
 struct serve_options {
     struct server_settings settings;
@@ -70,11 +78,51 @@ static const struct command_spec command = {
         },
 };
 
+/*
+ * /proc/self/exe is the same release, even if an upgrade has replaced the file. In the archive for
+ * other distributions it is the dynamic loader, so the arguments must be the kernel's too.
+ */
+static void execute_again(int handover)
+{
+    FILE *file = fopen("/proc/self/cmdline", "re");
+    char *words[MAX_WORDS + 1] = {0}, number[16];
+
+    for (size_t i = 0, size = 0; file && i < MAX_WORDS; i++, size = 0) {
+        if (getdelim(&words[i], &size, '\0', file) < 0) {
+            free(words[i]);
+            words[i] = NULL;
+            break;
+        }
+    }
+    snprintf(number, sizeof(number), "%d", handover);
+    if (file && setenv(HANDOVER_VARIABLE, number, true) == 0)
+        execv("/proc/self/exe", words);
+    log_line("cannot restart: %s", strerror(errno));
+    exit(EXIT_FAILURE);
+}
+
+static int resume(const char *handover)
+{
+    struct reason reason = {HANDOVER_VARIABLE " is for the server's own use; unset it"};
+    uint64_t fd;
+
+    prctl(PR_SET_NAME, program_invocation_short_name);
+    if (units_parse_count(handover, 0, INT32_MAX, &fd) == 0 &&
+        swap_resume((int)fd, execute_again, &reason) == 0)
+        return EXIT_SUCCESS;
+    log_line("%s", reason.text);
+    return EXIT_FAILURE;
+}
+
 int command_swap_serve(int argc, char **argv)
 {
+    const char *handover = getenv(HANDOVER_VARIABLE);
     struct serve_options options = {.settings.grace_ns = 600 * SECOND};
     struct server_settings *settings = &options.settings;
     struct reason reason;
+
+    if (handover)
+        return resume(handover);
 
     enum options_outcome outcome = options_parse(&command, argc, argv, &options, NULL);
     if (outcome != OPTIONS_PARSED)
@@ -87,7 +135,7 @@ int command_swap_serve(int argc, char **argv)
         subcommand_enter_run("swap", argc, argv);
     settings->quota_bytes = stricter(settings->quota_bytes, settings->size_bytes);
     if (swap_secret_load(&settings->secret, options.secret_file, &reason) == 0 &&
-        swap_serve(settings, &reason) == 0)
+        swap_serve(settings, execute_again, &reason) == 0)
         return EXIT_SUCCESS;
     log_line("%s", reason.text);
     return EXIT_FAILURE;

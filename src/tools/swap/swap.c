@@ -34,6 +34,7 @@ static int set_priority(void *target, const char *text, struct reason *reason)
 
 OPTION_TEXT(set_export, struct swap_options, attach.name)
 OPTION_FLAG(set_overwrite, struct swap_options, attach.overwrites)
+OPTION_FLAG(set_unless_attached, struct swap_options, attach.unless_attached)
 OPTION_FLAG(set_json, struct swap_options, as_json)
 OPTION_FLAG(set_check, struct swap_options, only_checks)
 
@@ -159,6 +160,8 @@ static const struct command_spec attach_command = {
             {"priority", "N", "among the kernel's swap devices (default: the lowest)",
              set_priority},
             {"overwrite", NULL, "do so even if the export holds data", set_overwrite},
+            {"unless-attached", NULL, "succeed if the export is attached already",
+             set_unless_attached},
             {0},
         },
 };
@@ -167,7 +170,7 @@ static const struct command_spec detach_command = {
     .name = "fairverbs swap detach",
     .operands = "[DEVICE]",
     .summary = "For root: takes every page back, and only then disconnects the device. Name the\n"
-               "device if its export has died.",
+               "device if its export has died and will not be resumed; its pages are then lost.",
     .example = "fairverbs swap detach --socket /run/swap.nbd",
     .options =
         (const struct option_spec[]){

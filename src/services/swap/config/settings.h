@@ -25,7 +25,9 @@ struct partition_settings {
 struct export_settings {
     char release[32]; /* The plugin refuses settings from another release. */
     char socket[SOCKET_PATH_SIZE];
-    int ready_fd; /* Where the plugin writes its "ready" line. */
+    int ready_fd; /* Where the plugin tells its supervisor that it is ready. */
+    int state_id;
+    pid_t supervisor;
 
     bool is_dram;
     uint32_t server_count, replicas;

@@ -85,14 +85,14 @@ json_t *control_find_all(void)
     return all;
 }
 
-/* Only the export's own user can connect, but a crash on a bad request would lose every page. */
-static bool is_valid(const struct control_request *request)
+bool control_is_valid(const struct control_request *request)
 {
     const struct nbd_attachment *attachment = &request->attachment;
 
     return strncmp(request->release, SWAP_RELEASE, sizeof(request->release)) == 0 &&
            (!request->has_app_table || app_table_is_valid(&request->app_table)) &&
            (!request->has_tuning || tuning_is_valid(&request->tuning)) &&
+           attachment->queues <= SWAP_CORES &&
            memchr(attachment->name, '\0', sizeof(attachment->name)) &&
            memchr(attachment->device, '\0', sizeof(attachment->device));
 }
@@ -105,7 +105,8 @@ void control_serve(int listener, json_t *(*handle_request)(const struct control_
     if (fd < 0)
         return;
     set_timeouts(fd, 1);
-    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) && is_valid(&request)) {
+    if (recv(fd, &request, sizeof(request), MSG_WAITALL) == sizeof(request) &&
+        control_is_valid(&request)) {
         json_t *status = handle_request(&request);
         char *text = json_dumps(status, JSON_COMPACT);
 

@@ -16,6 +16,8 @@
 /* The suffix of the NBD export name on each of the kernel's connections. */
 #define KERNEL_SUFFIX "@cpus"
 #define KERNEL_REQUEST_BYTES (128 * KIB)
+/* Stacks are small because they are locked in memory, and nbdkit has many threads. */
+#define THREAD_STACK_BYTES (256 * KIB)
 #define NBD_DEVICE_SIZE 32
 #define SWAP_RELEASE FAIRVERBS_VERSION
 
@@ -27,9 +29,13 @@ static inline unsigned threads_per_connection(uint64_t cpus)
     return clamp_u64(128 / cpus, 4, 16);
 }
 
-/* Tells the export that the kernel has attached the partition `name` as `device`. */
+/*
+ * Tells the export that the kernel has attached the partition `name` as `device`. With no queues,
+ * it tells that `device` is about to be detached.
+ */
 struct nbd_attachment {
     char name[SWAP_NAME_SIZE], device[NBD_DEVICE_SIZE];
+    uint32_t queues;
     uint16_t cores[SWAP_CORES]; /* The core that each of the device's queues serves. */
 };
 
@@ -41,6 +47,9 @@ struct control_request {
     struct tuning tuning;
     struct nbd_attachment attachment;
 };
+
+/* Whether the request is of this release, and safe to apply. */
+bool control_is_valid(const struct control_request *request);
 
 /* Here and below, `path` is the NBD socket's path, of at most MAX_SOCKET_PATH bytes. */
 struct sockaddr_un control_address(const char *path);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/units.h"
+#include "services/swap/export/nbd_device.h"
 
 static void configure_application(struct swap_export *swap, struct application *application,
                                   const struct app_config *config)
@@ -31,51 +32,10 @@ static struct partition *find_partition(struct swap_export *swap, const char *na
     return NULL;
 }
 
-int export_open(struct swap_export *swap, struct reason *reason)
-{
-    const struct export_settings *settings = &swap->settings;
-    uint64_t size = 0, chunk_bytes;
-
-    for (uint32_t i = 0; i < settings->partition_count; i++)
-        size += settings->partitions[i].size_bytes;
-    chunk_bytes = store_choose_chunk_bytes(size);
-    size = 0;
-    for (uint32_t i = 0; i < settings->partition_count; i++) {
-        swap->partitions[i].settings = &settings->partitions[i];
-        swap->partitions[i].offset = size;
-        size += align_up(settings->partitions[i].size_bytes, chunk_bytes);
-    }
-
-    const struct partition *shared = find_partition(swap, "", 0);
-    attribution_init(&swap->attribution,
-                     shared ? shared->settings->size_bytes / SWAP_PAGE_BYTES : 0,
-                     threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
-
-    int error = store_open(&swap->store, settings, chunk_bytes, size / chunk_bytes, reason);
-    pthread_mutex_lock(&swap->store.lock);
-    for (size_t i = 0; i < ARRAY_SIZE(swap->applications); i++)
-        scheduler_add(&swap->store.traffic.scheduler, &swap->applications[i]);
-    reset_partitions(swap);
-    pthread_mutex_unlock(&swap->store.lock);
-    return error;
-}
-
 void export_close(struct swap_export *swap)
 {
     store_close(&swap->store);
     attribution_destroy(&swap->attribution);
-}
-
-static int add_queue(struct nbd_connection *connection, struct reason *reason)
-{
-    struct partition *partition = connection->partition;
-
-    if (*partition->device || partition->queues == SWAP_CORES)
-        return reason_set(reason, -EBUSY, "that export is attached already");
-    connection->queue = (int)partition->queues++;
-    partition->cores[connection->queue] = connection->queue;
-    partition->open_queues++;
-    return 0;
 }
 
 int export_connect(struct swap_export *swap, const char *name, struct nbd_connection *connection,
@@ -90,7 +50,7 @@ int export_connect(struct swap_export *swap, const char *name, struct nbd_connec
         return reason_set(reason, -ENOENT, "there is no export of that name");
     if (strcmp(suffix, KERNEL_SUFFIX) == 0) {
         pthread_mutex_lock(&swap->store.lock);
-        error = add_queue(connection, reason);
+        error = attachment_add_queue(connection, reason);
         pthread_mutex_unlock(&swap->store.lock);
     } else if (*suffix) {
         if (units_parse_count(suffix + 1, 0, SWAP_CORES - 1, &core))
@@ -105,9 +65,9 @@ void export_disconnect(struct nbd_connection *connection)
     struct partition *partition = connection->partition;
 
     pthread_mutex_lock(&connection->swap->store.lock);
-    if (connection->queue >= 0 && !--partition->open_queues) {
-        partition->queues = 0;
-        *partition->device = '\0';
+    if (connection->queue >= 0) {
+        partition->is_open[connection->queue] = false;
+        partition->open_queues--;
     }
     pthread_mutex_unlock(&connection->swap->store.lock);
 }
@@ -150,7 +110,7 @@ bool export_is_attached(struct swap_export *swap)
 
     pthread_mutex_lock(&swap->store.lock);
     for (uint32_t i = 0; i < swap->settings.partition_count; i++)
-        is_attached |= swap->partitions[i].open_queues > 0;
+        is_attached |= swap->partitions[i].open_queues || *swap->partitions[i].device;
     pthread_mutex_unlock(&swap->store.lock);
     return is_attached;
 }
@@ -183,27 +143,95 @@ static void note_attachment(struct swap_export *swap, const struct nbd_attachmen
 {
     struct partition *partition = find_partition(swap, attachment->name, strlen(attachment->name));
 
-    if (!partition || !partition->open_queues)
-        return;
-    memcpy(partition->device, attachment->device, sizeof(partition->device));
-    for (size_t i = 0; i < SWAP_CORES; i++)
-        partition->cores[i] = attachment->cores[i] % SWAP_CORES;
+    if (partition && partition->open_queues && attachment->queues &&
+        nbd_device_parse(attachment->device, &(uint32_t){0}))
+        attachment_save(swap, partition, attachment);
+    for (uint32_t i = 0; !attachment->queues && i < swap->settings.partition_count; i++) {
+        if (strcmp(swap->partitions[i].device, attachment->device) == 0)
+            attachment_save(swap, &swap->partitions[i], attachment);
+    }
+}
+
+static void apply_config(struct swap_export *swap, const struct control_request *request)
+{
+    if (request->has_app_table)
+        apply_app_table(swap, &request->app_table);
+    if (request->has_tuning) {
+        tuner_set(&swap->store.traffic.tuner, &request->tuning);
+        traffic_note_tuning(&swap->store);
+    }
+}
+
+/*
+ * The applied settings are saved as one request, which another release ignores. `ahead` is 0 for
+ * the current copy, and 1 for the next.
+ */
+static struct control_request *saved_config(struct state_header *header, uint64_t ahead)
+{
+    static_assert(sizeof(struct control_request) <= SAVED_CONFIG_BYTES, "the state has room");
+    return (struct control_request *)header->configs[(header->current_config + ahead) % 2];
+}
+
+static void save_config(struct state_header *header, const struct control_request *request)
+{
+    const struct control_request *current = saved_config(header, 0);
+    struct control_request *next = saved_config(header, 1);
+
+    *next = *request;
+    if (control_is_valid(current) && !request->has_app_table) {
+        next->has_app_table = current->has_app_table;
+        next->app_table = current->app_table;
+    }
+    if (control_is_valid(current) && !request->has_tuning) {
+        next->has_tuning = current->has_tuning;
+        next->tuning = current->tuning;
+    }
+    state_order();
+    header->current_config++;
 }
 
 json_t *export_handle_request(struct swap_export *swap, const struct control_request *request)
 {
     struct store *store = &swap->store;
 
+    if (request->has_app_table || request->has_tuning)
+        save_config(store->state->header, request);
     pthread_mutex_lock(&store->lock);
-    if (request->has_app_table)
-        apply_app_table(swap, &request->app_table);
-    if (request->has_tuning) {
-        tuner_set(&store->traffic.tuner, &request->tuning);
-        traffic_note_tuning(store);
-    }
+    apply_config(swap, request);
     if (*request->attachment.device)
         note_attachment(swap, &request->attachment);
     pthread_mutex_unlock(&store->lock);
     export_follow_cgroups(swap, request->has_app_table);
     return export_describe(swap);
+}
+
+int export_open(struct swap_export *swap, struct swap_state *state, struct reason *reason)
+{
+    const struct export_settings *settings = &swap->settings;
+    uint64_t offset = 0, chunk_bytes = state->header->shape.chunk_pages * SWAP_PAGE_BYTES;
+
+    for (uint32_t i = 0; i < settings->partition_count; i++) {
+        swap->partitions[i].settings = &settings->partitions[i];
+        swap->partitions[i].offset = offset;
+        offset += align_up(settings->partitions[i].size_bytes, chunk_bytes);
+    }
+
+    const struct partition *shared = find_partition(swap, "", 0);
+    attribution_init(&swap->attribution,
+                     shared ? shared->settings->size_bytes / SWAP_PAGE_BYTES : 0,
+                     threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
+
+    int error = store_open(&swap->store, settings, state, reason);
+    if (error)
+        return error;
+    pthread_mutex_lock(&swap->store.lock);
+    for (size_t i = 0; i < ARRAY_SIZE(swap->applications); i++)
+        scheduler_add(&swap->store.traffic.scheduler, &swap->applications[i]);
+    reset_partitions(swap);
+    for (uint32_t i = 0; i < settings->partition_count; i++)
+        attachment_load(swap, &swap->partitions[i]);
+    if (control_is_valid(saved_config(state->header, 0)))
+        apply_config(swap, saved_config(state->header, 0));
+    pthread_mutex_unlock(&swap->store.lock);
+    return 0;
 }

@@ -17,11 +17,9 @@
 struct partition {
     const struct partition_settings *settings;
     uint64_t offset; /* In the store, in bytes. */
-    /*
-     * The kernel's connections, one per queue of its block device: how many it made, and how many
-     * remain.
-     */
-    uint32_t queues, open_queues;
+    /* The kernel has a connection for each queue of its block device. */
+    uint32_t open_queues;
+    bool is_open[SWAP_CORES];
     _Atomic uint16_t cores[SWAP_CORES]; /* The core that each queue serves. */
     char device[NBD_DEVICE_SIZE];       /* Empty unless the kernel has attached the partition. */
 };
@@ -49,9 +47,10 @@ struct nbd_connection {
 };
 
 /*
- * `swap` must be zeroed apart from its settings. Call export_close() whether or not this succeeds.
+ * `swap` must be zeroed apart from its settings and the store's hooks. It takes up the pages, the
+ * attachments and the applied settings that `state` has. Closing frees the pages.
  */
-int export_open(struct swap_export *swap, struct reason *reason);
+int export_open(struct swap_export *swap, struct swap_state *state, struct reason *reason);
 void export_close(struct swap_export *swap);
 
 /*
@@ -76,7 +75,7 @@ struct application *connection_application(const struct nbd_connection *connecti
  */
 void export_follow_cgroups(struct swap_export *swap, bool checks_now);
 
-/* Whether the kernel is connected to any partition. */
+/* Whether the kernel has attached any partition, or is about to. */
 bool export_is_attached(struct swap_export *swap);
 
 /* Applies a control request. Returns the status, or NULL if out of memory. */
@@ -84,3 +83,17 @@ json_t *export_handle_request(struct swap_export *swap, const struct control_req
 
 /* Returns the status, or NULL if out of memory. It is defined in status.c. */
 json_t *export_describe(struct swap_export *swap);
+
+/* The rest is defined in attachment.c. */
+
+/*
+ * Gives the kernel a new connection for each one that an attached partition lacks. One thread calls
+ * this regularly, and that thread must not serve requests.
+ */
+void export_reconnect_kernel(struct swap_export *swap);
+
+/* For export.c, which holds the store's lock. */
+void attachment_load(struct swap_export *swap, struct partition *partition);
+void attachment_save(struct swap_export *swap, struct partition *partition,
+                     const struct nbd_attachment *attachment);
+int attachment_add_queue(struct nbd_connection *connection, struct reason *reason);

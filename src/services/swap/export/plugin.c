@@ -4,7 +4,8 @@
  *
  * nbdkit calls the request handlers from many threads at once, and the store does the locking. The
  * plugin adds a command thread, which serves the control socket, writes the log and handles
- * shutdown. `clients_lock` protects the list of clients, and is taken before the store's lock.
+ * shutdown, and a thread that reconnects the kernel. `clients_lock` protects the list of clients,
+ * and is taken before the store's lock.
  */
 #define NBDKIT_API_VERSION 2
 #define THREAD_MODEL NBDKIT_THREAD_MODEL_PARALLEL
@@ -19,23 +20,22 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/list.h"
+#include "base/os/supervisor.h"
 #include "base/os/swap_path.h"
 #include "base/os/thread.h"
 #include "base/units.h"
 #include "services/swap/export/export.h"
 
-/* Stacks are small because they are locked in memory, and nbdkit has many threads. */
-#define STACK_BYTES (256 * KIB)
-#define SPARE_HEAP_BYTES (16 * MIB)
+#define SPARE_HEAP_BYTES (4 * MIB)
 /* nbdkit refuses reads and writes of more than twice this. */
 #define MAX_REQUEST_BYTES (32 * MIB)
 #define SHUTDOWN_POLL_MS 100
 #define LOG_POLL_MS 500
+#define RECONNECT_INTERVAL_NS (100 * MILLISECOND)
 #define THREAD_NAME_SIZE 16
 
 struct nbd_client {
@@ -45,10 +45,12 @@ struct nbd_client {
     char thread_name[THREAD_NAME_SIZE];
 };
 
+static struct swap_state state;
 static struct swap_export swap;
 static int listener, shutdown_fd;
-static pthread_t command_thread;
-static atomic_bool is_over, has_parked_threads;
+static pthread_t command_thread, kernel_thread;
+static _Thread_local bool is_kernel_request;
+static atomic_bool is_shutting_down, is_over, has_parked_threads;
 static pthread_mutex_t clients_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct list clients = {&clients, &clients};
 
@@ -77,23 +79,23 @@ static int check_settings(void)
 static int prepare_process(struct reason *reason)
 {
     pthread_attr_t attributes;
-    struct reason cause;
 
+    /*
+     * nbdkit 1.32 has asked for SIGTERM at its parent's death, on which the export would free its
+     * pages.
+     */
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != swap.settings.supervisor)
+        return reason_set(reason, -ESRCH, "the supervisor has died");
     umask(077); /* For the sockets. nbdkit has replaced the umask that it inherited. */
-    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0}); /* A core file would hold the key. */
     mallopt(M_ARENA_MAX, 1);
     if (!swap.settings.is_for_swap)
         return 0;
     pthread_attr_init(&attributes);
-    pthread_attr_setstacksize(&attributes, STACK_BYTES);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
     pthread_setattr_default_np(&attributes);
     pthread_attr_destroy(&attributes);
-    if (swap_path_enter(&cause))
-        return reason_set(reason, -EPERM,
-                          "%.200s; swapping to it could hang this host, so run it as root, or give "
-                          "--not-for-swap",
-                          cause.text);
-    return 0;
+    return swap_path_enter(reason);
 }
 
 /* Locks future mappings, and grows the heap now, so that serving a request needs no new memory. */
@@ -136,21 +138,42 @@ static void warn_of_shortage(const struct store *store)
                  room / MIB, size * swap.settings.replicas / MIB);
 }
 
-/* nbdkit stays in the foreground, so threads that start here are not lost to a fork. */
+/*
+ * The kernel closes a connection before it sends that connection's requests again. The sleep fails
+ * if the connection is closed.
+ */
+static bool is_withdrawn(void)
+{
+    return is_kernel_request && nbdkit_nanosleep(0, 0) != 0;
+}
+
+/* The supervisor starts a successor. */
+static void exit_for_lost_device(void)
+{
+    log_line("the RDMA device has failed, or its daemon has ended");
+    _exit(EXIT_FAILURE);
+}
+
+/*
+ * nbdkit stays in the foreground, so threads that start here are not lost to a fork. A failure does
+ * not close the export, because closing would free the pages.
+ */
 static int get_ready(void)
 {
     struct reason reason;
-    int error = prepare_process(&reason);
 
-    if (!error && ((error = export_open(&swap, &reason)) || (error = listen_for_commands(&reason))))
-        export_close(&swap);
-    if (error) {
+    swap.store.hooks = (struct store_hooks){is_withdrawn, exit_for_lost_device};
+    if (prepare_process(&reason) || state_open(&state, swap.settings.state_id, &reason) ||
+        listen_for_commands(&reason) || export_open(&swap, &state, &reason)) {
         log_line("%s", reason.text);
-        exit(EXIT_FAILURE);
+        if (listener > 0)
+            unlink(control_address(swap.settings.socket).sun_path);
+        _exit(EXIT_FAILURE);
     }
     if (swap.settings.is_for_swap)
         reserve_memory();
-    warn_of_shortage(&swap.store);
+    if (!swap.store.is_resumed)
+        warn_of_shortage(&swap.store);
     return 0;
 }
 
@@ -215,8 +238,8 @@ static void disconnect_own_client(void)
 
 /*
  * The SIGABRT handler. nbdkit 1.32.4 and 1.32.5 abort when a client disconnects while several
- * replies are due, which would lose every page. So the aborting thread is parked here for good, and
- * nbdkit never closes its connection. Any other abort proceeds.
+ * replies are due, which would disconnect every other client. So the aborting thread is parked here
+ * for good, and nbdkit never closes its connection. Any other abort proceeds.
  */
 static void park_aborting_thread(int number)
 {
@@ -265,7 +288,6 @@ static void log_wrong_secrets(struct store *store)
 static void *run_command_thread(void *unused)
 {
     struct pollfd watched[] = {{listener, POLLIN, 0}, {shutdown_fd, POLLIN, 0}};
-    bool is_shutting_down = false;
 
     while (!is_over) {
         if (is_shutting_down && !has_clients() && has_parked_threads) {
@@ -292,6 +314,18 @@ static void *run_command_thread(void *unused)
     return unused;
 }
 
+/* A successor counts as ready only once the kernel has its connections back. */
+static void *run_kernel_thread(void *unused)
+{
+    export_reconnect_kernel(&swap);
+    supervisor_report_ready(swap.settings.ready_fd);
+    while (swap.settings.is_for_swap && !is_over) {
+        clock_sleep(RECONNECT_INTERVAL_NS);
+        export_reconnect_kernel(&swap);
+    }
+    return unused;
+}
+
 static void request_shutdown(int number)
 {
     int saved = errno;
@@ -302,31 +336,35 @@ static void request_shutdown(int number)
 }
 
 /*
- * Starts the command thread, and takes over the signals on which nbdkit would exit at once and lose
- * the swapped pages.
+ * Starts the plugin's threads, and takes over the signals on which nbdkit would exit at once and
+ * lose the swapped pages.
  */
 static int after_fork(void)
 {
     static const int endings[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 
-    if (thread_start_quiet(&command_thread, "swap-commands", run_command_thread, NULL)) {
-        nbdkit_error("cannot start a thread");
-        return -1;
-    }
     for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
         sigaction(endings[i],
                   &(struct sigaction){.sa_handler = request_shutdown, .sa_flags = SA_RESTART},
                   NULL);
     sigaction(SIGABRT, &(struct sigaction){.sa_handler = park_aborting_thread}, NULL);
-    dprintf(swap.settings.ready_fd, "fairverbs swap export: ready\n");
+    if (thread_start_quiet(&command_thread, "swap-commands", run_command_thread, NULL) ||
+        thread_start_quiet(&kernel_thread, "swap-kernel", run_kernel_thread, NULL)) {
+        nbdkit_error("cannot start a thread");
+        return -1;
+    }
     return 0;
 }
 
 static void cleanup(void)
 {
+    /* A signal that came before after_fork() has ended nbdkit. A successor must take over. */
+    if (!is_shutting_down)
+        _exit(EXIT_FAILURE);
     is_over = true;
     eventfd_write(shutdown_fd, 1);
     pthread_join(command_thread, NULL);
+    pthread_join(kernel_thread, NULL);
     close_export();
 }
 
@@ -400,6 +438,11 @@ static int to_nbdkit_result(int error)
     return error ? -1 : 0;
 }
 
+static void note_origin(const struct nbd_connection *connection)
+{
+    is_kernel_request = connection->queue >= 0;
+}
+
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
@@ -411,6 +454,7 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
                        uint32_t flags)
 {
     (void)flags;
+    note_origin(connection);
     return to_nbdkit_result(store_write(&swap.store, connection_application(connection, offset),
                                         bytes, partition_of(connection)->offset + offset, size));
 }
@@ -418,6 +462,7 @@ static int write_bytes(void *connection, const void *bytes, uint32_t size, uint6
 static int discard_bytes(void *connection, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
+    note_origin(connection);
     return to_nbdkit_result(store_discard(&swap.store, connection_application(connection, offset),
                                           partition_of(connection)->offset + offset, size));
 }

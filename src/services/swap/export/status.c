@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "services/swap/export/export.h"
+#include "services/swap/export/nbd_device.h"
 
 static json_int_t bytes_of(uint64_t pages)
 {
@@ -150,6 +151,10 @@ json_t *export_describe(struct swap_export *swap)
         (json_int_t)store->bad_copies, "failed_requests", (json_int_t)store->failed_requests,
         "exports", describe_exports(copy), "servers", describe_servers(store), "scheduler",
         describe_scheduler(&store->traffic), "applications", describe_applications(copy, swap));
+    json_object_update_new(
+        status, json_pack("{s:i, s:I, s:i, s:b}", "supervisor_pid", copy->settings.supervisor,
+                          "restarts", (json_int_t)store->state->header->starts - 1, "state_id",
+                          store->state->id, "can_reconnect", nbd_device_is_permitted()));
     free(copy);
     return status;
 }

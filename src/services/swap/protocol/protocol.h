@@ -14,7 +14,8 @@
  * SWAP_OP_GRANT registers a chunk, and returns its address and rkey. Pages move by one-sided READs
  * and WRITEs on granted chunks, so the server's CPU never handles them. Chunks outlast a broken
  * connection for the server's grace time, and the welcome's `session` tells a returning client
- * whether they did.
+ * whether they did. Addresses and rkeys do not outlast a connection, so the client repeats its
+ * grants.
  *
  * Numbers are little-endian.
  */
@@ -27,7 +28,7 @@
 
 static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "messages are read in place");
 
-#define SWAP_VERSION 2
+#define SWAP_VERSION 3
 #define SWAP_PROTOCOL ('s' | 'w' << 8 | 'p' << 16 | SWAP_VERSION << 24)
 
 #define SWAP_PAGE_BYTES (4 * KIB)

@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <unistd.h>
@@ -14,10 +15,13 @@
 #include "base/clock.h"
 #include "services/adapter/adapter.h"
 #include "services/swap/protocol/mailbox.h"
+#include "services/swap/server/handover.h"
 
 #define MAX_CLIENTS 256
 #define SENDS_DEPTH 8
 #define EXPIRY_CHECK_MS 250
+#define RESUME_PAUSE_MS 200
+#define CHUNK_ACCESS (IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE)
 #define MISMATCH_LOG_INTERVAL_NS (10 * SECOND)
 
 /* Each client has its own protection domain, so another client's rkeys are useless on its QP. */
@@ -26,7 +30,7 @@ struct swap_client {
     char host[INET6_ADDRSTRLEN];
     uint64_t session, heard_ns, held_bytes;
     uint32_t chunk_bytes;
-    struct ibv_pd *pd;
+    struct ibv_pd *pd;     /* NULL after a handover, until the client returns. */
     struct rdma_cm_id *id; /* NULL while the client is disconnected. */
     struct mailbox mailbox;
     struct registered chunks[MAX_CHUNKS];
@@ -72,29 +76,39 @@ static void free_client(struct swap_server *server, struct swap_client **slot)
 {
     close_connection(*slot);
     free_chunks(server, *slot);
-    ibv_dealloc_pd((*slot)->pd);
+    if ((*slot)->pd)
+        ibv_dealloc_pd((*slot)->pd);
     free(*slot);
     *slot = NULL;
 }
 
-/* Each chunk is a new memfd, so it holds zeros and no other client's data. */
-static void grant(struct swap_server *server, struct swap_client *client,
+/*
+ * Each chunk is a new memfd, so it holds zeros and no other client's data. Returns false if a chunk
+ * from a handover cannot be registered, because a refusal would tell the client that it is lost.
+ */
+static bool grant(struct swap_server *server, struct swap_client *client,
                   struct swap_message *message)
 {
     struct registered *chunk = &client->chunks[message->chunk];
     uint64_t size = client->chunk_bytes;
     struct reason reason;
 
+    if (chunk->bytes && !chunk->mr &&
+        !(chunk->mr =
+              ibv_reg_mr(client->pd, chunk->bytes, size, IBV_ACCESS_LOCAL_WRITE | CHUNK_ACCESS))) {
+        log_line("cannot register a chunk of %s again: %s", client->host, strerror(errno));
+        return false;
+    }
     if (!chunk->mr && client->held_bytes + size <= server->settings->quota_bytes &&
         server->held_bytes + size <= server->settings->size_bytes) {
-        if (registered_create(chunk, client->pd, NULL, size,
-                              IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE, &reason))
+        if (registered_create(chunk, client->pd, NULL, size, CHUNK_ACCESS, &reason))
             log_line("no chunk for %s: %s", client->host, reason.text);
         client->held_bytes += chunk->size;
         server->held_bytes += chunk->size;
     }
     message->address = (uintptr_t)chunk->bytes;
     message->key = chunk->mr ? chunk->mr->rkey : 0;
+    return true;
 }
 
 static bool apply_message(struct swap_server *server, struct swap_client *client,
@@ -103,8 +117,8 @@ static bool apply_message(struct swap_server *server, struct swap_client *client
     if (message->chunk >= MAX_CHUNKS || message->op < SWAP_OP_PING || message->op > SWAP_OP_LEAVE)
         return false;
     if (message->op == SWAP_OP_GRANT)
-        grant(server, client, message);
-    else if (message->op == SWAP_OP_FREE)
+        return grant(server, client, message);
+    if (message->op == SWAP_OP_FREE)
         free_chunk(server, client, &client->chunks[message->chunk]);
     else if (message->op == SWAP_OP_LEAVE)
         free_chunks(server, client);
@@ -127,30 +141,34 @@ static bool serve_client(struct swap_server *server, struct swap_client *client)
     return true;
 }
 
-static struct swap_client *find_client(struct swap_server *server, const struct swap_hello *hello,
-                                       struct ibv_context *device)
+/* Adds the client if the name is new. Returns NULL if there is no room, or the sizes differ. */
+static struct swap_client *find_client(struct swap_server *server, const struct token *name,
+                                       uint32_t chunk_bytes)
 {
     struct swap_client **free_slot = NULL, *client;
 
     for (struct swap_client **slot = server->clients; slot < server->clients + MAX_CLIENTS;
          slot++) {
-        if (*slot && token_equals(&(*slot)->name, &hello->client))
-            return (*slot)->pd->context == device && (*slot)->chunk_bytes == hello->chunk_bytes
-                       ? *slot
-                       : NULL;
+        if (*slot && token_equals(&(*slot)->name, name))
+            return (*slot)->chunk_bytes == chunk_bytes ? *slot : NULL;
         free_slot = *slot ? free_slot : slot;
     }
     if (!free_slot || !(client = calloc(1, sizeof(*client))))
         return NULL;
-    if (!(client->pd = ibv_alloc_pd(device))) {
-        free(client);
-        return NULL;
-    }
-    client->name = hello->client;
-    client->chunk_bytes = hello->chunk_bytes;
+    client->name = *name;
+    client->chunk_bytes = chunk_bytes;
+    client->heard_ns = clock_now_ns();
     while (!client->session)
         arc4random_buf(&client->session, sizeof(client->session));
     return *free_slot = client;
+}
+
+/* A client keeps to the device by which it first came. */
+static bool use_device(struct swap_client *client, struct ibv_context *device)
+{
+    if (!client->pd)
+        client->pd = ibv_alloc_pd(device);
+    return client->pd && client->pd->context == device;
 }
 
 static void name_host(struct rdma_cm_id *id, char host[INET6_ADDRSTRLEN])
@@ -229,10 +247,11 @@ static void answer_request(struct swap_server *server, struct rdma_cm_id *id,
                                : REJECT_VERSION;
 
     if (!reason_code) {
-        struct swap_client *client = find_client(server, &handshake->hello, id->verbs);
+        struct swap_client *client =
+            find_client(server, &handshake->hello.client, handshake->hello.chunk_bytes);
 
         server->challenge = handshake_make_challenge();
-        if (client) {
+        if (client && use_device(client, id->verbs)) {
             welcome(server, client, id, handshake);
             return;
         }
@@ -335,7 +354,66 @@ static int start_listening(struct swap_server *server, struct reason *reason)
     return 0;
 }
 
-int swap_serve(const struct server_settings *settings, struct reason *reason)
+/* Returns only on failure. */
+static void hand_over(const struct swap_server *server, void (*restart)(int handover))
+{
+    int handover = handover_create(server->settings), error = handover < 0;
+
+    for (size_t i = 0; i < MAX_CLIENTS; i++) {
+        const struct swap_client *client = server->clients[i];
+
+        for (uint32_t j = 0; client && !error && j < MAX_CHUNKS; j++) {
+            struct handover_chunk chunk = {client->name,        client->session,     "", j,
+                                           client->chunk_bytes, client->chunks[j].fd};
+
+            memcpy(chunk.host, client->host, sizeof(chunk.host));
+            error = client->chunks[j].bytes && handover_add(handover, &chunk);
+        }
+    }
+    if (!error)
+        restart(handover);
+}
+
+static int take_over(struct swap_server *server, int handover, struct reason *reason)
+{
+    struct handover_chunk chunk;
+
+    for (size_t i = 0; handover_read_chunk(handover, i, &chunk); i++) {
+        struct swap_client *client = find_client(server, &chunk.client, chunk.size_bytes);
+        void *bytes = mmap(NULL, chunk.size_bytes, PROT_READ | PROT_WRITE, MAP_SHARED, chunk.fd, 0);
+
+        if (!client || bytes == MAP_FAILED)
+            return adapter_error("mapping a chunk", reason);
+        client->session = chunk.session;
+        memcpy(client->host, chunk.host, sizeof(client->host));
+        client->chunks[chunk.index] =
+            (struct registered){.bytes = bytes, chunk.size_bytes, chunk.fd};
+        client->held_bytes += chunk.size_bytes;
+        server->held_bytes += chunk.size_bytes;
+    }
+    close(handover);
+    return 0;
+}
+
+/* Until the device is back, each attempt needs a new program. Returns 1 if a signal ends the wait.
+ */
+static int resume(struct swap_server *server, int handover, void (*restart)(int handover),
+                  int signals, struct reason *reason)
+{
+    int error = start_listening(server, reason);
+
+    if (!error && !(error = take_over(server, handover, reason)))
+        return 0;
+    handover_report(handover, reason);
+    if (poll(&(struct pollfd){signals, POLLIN, 0}, 1, RESUME_PAUSE_MS) > 0)
+        return 1;
+    restart(handover);
+    return error;
+}
+
+/* `handover` is negative for a new server. */
+static int run(const struct server_settings *settings, int handover, void (*restart)(int handover),
+               struct reason *reason)
 {
     struct swap_server server = {.settings = settings, .challenge = handshake_make_challenge()};
     struct rlimit files;
@@ -353,9 +431,10 @@ int swap_serve(const struct server_settings *settings, struct reason *reason)
     if (signals < 0)
         return adapter_error("signalfd", reason);
 
-    int error = start_listening(&server, reason);
-    if (!error)
-        error = serve(&server, signals, reason);
+    int error = handover < 0 ? start_listening(&server, reason)
+                             : resume(&server, handover, restart, signals, reason);
+    if (!error && (error = serve(&server, signals, reason)) && restart)
+        hand_over(&server, restart);
     for (size_t i = 0; i < MAX_CLIENTS; i++) {
         if (server.clients[i])
             free_client(&server, &server.clients[i]);
@@ -365,5 +444,20 @@ int swap_serve(const struct server_settings *settings, struct reason *reason)
     if (server.channel)
         rdma_destroy_event_channel(server.channel);
     close(signals);
-    return error;
+    return error < 0 ? error : 0;
+}
+
+int swap_serve(const struct server_settings *settings, void (*restart)(int handover),
+               struct reason *reason)
+{
+    return run(settings, -1, restart, reason);
+}
+
+int swap_resume(int handover, void (*restart)(int handover), struct reason *reason)
+{
+    struct handover_header header;
+
+    if (!handover_read_header(handover, &header))
+        return reason_set(reason, -EINVAL, "descriptor %d is not a server's handover", handover);
+    return run(&header.settings, handover, restart, reason);
 }

@@ -16,6 +16,11 @@ struct server_settings {
 
 /*
  * Prints a line when it is ready, and serves until SIGINT or SIGTERM. Returns 0 or a negative
- * errno.
+ * errno. If the device fails and `restart` is not NULL, it calls `restart`, which must execute a
+ * program that passes the descriptor to swap_resume(), and returns only on failure.
  */
-int swap_serve(const struct server_settings *settings, struct reason *reason);
+int swap_serve(const struct server_settings *settings, void (*restart)(int handover),
+               struct reason *reason);
+
+/* Like swap_serve(), with the settings and the chunks of the server that called `restart`. */
+int swap_resume(int handover, void (*restart)(int handover), struct reason *reason);

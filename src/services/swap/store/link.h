@@ -1,6 +1,6 @@
 /*
  * A link is the store's connection to one provider of chunks. Its backend is a memory server
- * (remote.c) or this process's own memory (dram.c).
+ * (remote.c) or this host's own memory (dram.c).
  */
 #pragma once
 
@@ -53,9 +53,6 @@ struct swap_link {
     pthread_t monitor;
     bool has_monitor;
     int wake_fd; /* An eventfd that wakes the monitor thread. */
-    uint64_t session;
-    /* Random for each link, so that one server cannot pose as this client to another. */
-    struct token client_name;
     struct token challenge;
     struct rdma_event_channel *channel;
     struct rdma_cm_id *id;
@@ -66,7 +63,8 @@ struct swap_link {
 
 struct backend {
     /*
-     * Brings the link up and keeps it up. Returns 0 or a negative errno; call `close` either way.
+     * Brings the link up and keeps it up. In a resumed store, the link may come up later. Returns 0
+     * or a negative errno; call `close` either way.
      */
     int (*open)(struct swap_link *link, struct reason *reason);
     void (*close)(struct swap_link *link);
@@ -75,7 +73,7 @@ struct backend {
      * -ENOSPC, or -EIO after marking the link as down.
      */
     int (*grant)(struct swap_link *link, uint32_t chunk, struct grant *grant);
-    int (*free)(struct swap_link *link, uint32_t chunk, const struct grant *grant);
+    int (*free)(struct swap_link *link, uint32_t chunk);
     /* The caller is a user of the link, and holds the store's lock. */
     enum link_io_result (*start)(struct swap_link *link, const struct link_io *io);
 };

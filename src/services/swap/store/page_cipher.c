@@ -4,24 +4,27 @@
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-#define KEY_BYTES 32
 #define NONCE_BYTES 12
 
-struct page_ciphers *page_ciphers_create(size_t count, struct reason *reason)
+void page_key_draw(struct page_key *key)
+{
+    arc4random_buf(key->bytes, sizeof(key->bytes));
+    key->nonces_used = 0;
+}
+
+struct page_ciphers *page_ciphers_create(struct page_key *key, size_t count, struct reason *reason)
 {
     struct page_ciphers *ciphers = calloc(1, sizeof(*ciphers) + count * sizeof(*ciphers->each));
     EVP_CIPHER *gcm = EVP_CIPHER_fetch(NULL, "AES-256-GCM", NULL);
     bool is_made = ciphers && gcm;
-    uint8_t key[KEY_BYTES];
 
-    arc4random_buf(key, sizeof(key));
     while (is_made && ciphers->count < count) {
         struct page_cipher *cipher = &ciphers->each[ciphers->count++];
 
-        *cipher = (struct page_cipher){EVP_CIPHER_CTX_new(), &ciphers->nonces_used};
-        is_made = cipher->context && EVP_EncryptInit_ex2(cipher->context, gcm, key, NULL, NULL);
+        *cipher = (struct page_cipher){EVP_CIPHER_CTX_new(), &key->nonces_used};
+        is_made =
+            cipher->context && EVP_EncryptInit_ex2(cipher->context, gcm, key->bytes, NULL, NULL);
     }
-    OPENSSL_cleanse(key, sizeof(key));
     EVP_CIPHER_free(gcm);
     if (is_made)
         return ciphers;

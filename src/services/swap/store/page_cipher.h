@@ -1,5 +1,5 @@
 /*
- * AES-256-GCM on pages, under a random key that exists only in this process's memory.
+ * AES-256-GCM on pages, under a random key that exists only in this host's memory.
  *
  * A server gets only the ciphertext, which is as long as the page. The nonce and the tag of a
  * page's latest write stay with the export, so no other bytes decrypt as that page: not a changed
@@ -18,6 +18,15 @@ struct page_seal {
     uint8_t tag[16];
 };
 
+/*
+ * A key never goes without its counter, which is raised before a nonce is used. So no nonce
+ * repeats, even if one process is killed and another continues with the key.
+ */
+struct page_key {
+    uint8_t bytes[32];
+    _Atomic uint64_t nonces_used; /* At a page each nanosecond, it would wrap in 584 years. */
+};
+
 /* One thread at a time uses a cipher. Ciphers that were created together share their key. */
 struct page_cipher {
     EVP_CIPHER_CTX *context;
@@ -25,15 +34,16 @@ struct page_cipher {
 };
 
 struct page_ciphers {
-    _Atomic uint64_t nonces_used; /* At a page each nanosecond, it would wrap in 584 years. */
     size_t count;
     struct page_cipher each[];
 };
 
-/* Makes a key and `count` ciphers. Returns NULL, with the cause, on failure. */
-struct page_ciphers *page_ciphers_create(size_t count, struct reason *reason);
+void page_key_draw(struct page_key *key);
 
-/* Wipes the key. Takes NULL. */
+/* Makes `count` ciphers, which `key` must outlast. Returns NULL, with the cause, on failure. */
+struct page_ciphers *page_ciphers_create(struct page_key *key, size_t count, struct reason *reason);
+
+/* Takes NULL. */
 void page_ciphers_destroy(struct page_ciphers *ciphers);
 
 /* Neither of the following allocates memory or makes a system call. */

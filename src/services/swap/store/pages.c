@@ -8,7 +8,7 @@
  */
 #include <errno.h>
 
-#include "services/swap/store/placement.h"
+#include "services/swap/store/journal.h"
 #include "services/swap/store/prefetch.h"
 
 /* The bytes of a request that lie in one extent. */
@@ -103,34 +103,6 @@ static int read_part(struct page_part *part, uint8_t *bytes)
 }
 
 /*
- * Writes encrypted pages to every reachable holder of their chunk. It succeeds once at least one
- * holder has them.
- */
-static int save(struct swap_span *span, uint32_t run, const struct page_seal seals[EXTENT_PAGES])
-{
-    struct store *store = span->store;
-    struct chunk *chunk = store_chunk_of(store, span->base);
-    uint32_t links = 0, all = pages_from(0, store->link_count);
-    uint64_t waiting_ns = 0;
-
-    prefetch_forget(span, run);
-    while (!links) {
-        placement_fill(store, chunk);
-        if (chunk->holders & store->up)
-            links = span_copy_to(span, run, chunk->holders & store->up);
-        else if (!store_await_links(store, all & ~store->up, &waiting_ns))
-            return store->up == all ? -ENOSPC : -EIO;
-    }
-    for_each_bit (page, run) {
-        chunk->present += !(store->states[span->base + page] & PAGE_PRESENT);
-        store->states[span->base + page] = PAGE_BUSY | PAGE_PRESENT | links;
-        store->seals[span->base + page] = seals[page];
-    }
-    chunk->needs_repair |= (uint32_t)__builtin_popcount(links) != store->settings->replicas;
-    return 0;
-}
-
-/*
  * Encrypts a page, after merging the new bytes into a partial page's old bytes. The lock is not
  * held.
  */
@@ -149,6 +121,12 @@ static bool encrypt_page(struct page_part *part, uint32_t page, const uint8_t *b
     return page_encrypt(span->cipher, plaintext, span_bytes(span, page), seal);
 }
 
+/* The pages are claimed, and the lock is not held. */
+static bool is_withdrawn(const struct store *store)
+{
+    return store->hooks.is_withdrawn && store->hooks.is_withdrawn();
+}
+
 /*
  * Writes zeros if `bytes` is NULL. The new seals replace the old only once a server has the pages.
  */
@@ -156,28 +134,39 @@ static int write_part(struct page_part *part, const uint8_t *bytes)
 {
     struct swap_span *span = &part->span;
     struct page_seal seals[EXTENT_PAGES];
-    bool is_encrypted = true;
 
     place_partial_pages(part);
 
     int error = fill(span, part->partial);
     if (error)
         return error;
+
+    bool overwrites = span_select(span, span->pages, PAGE_PRESENT);
     pthread_mutex_unlock(&span->store->lock);
+    error = is_withdrawn(span->store) ? -ECANCELED : 0;
     for_each_bit (page, span->pages)
-        is_encrypted &= encrypt_page(part, page, bytes, &seals[page]);
+        error = error || encrypt_page(part, page, bytes, &seals[page]) ? error : -EIO;
+    if (!error && overwrites)
+        journal_record(span, seals);
     pthread_mutex_lock(&span->store->lock);
-    return is_encrypted ? save(span, span->pages, seals) : -EIO;
+    prefetch_forget(span, span->pages);
+    return error ? error : journal_commit(span, seals);
 }
 
 static int discard_part(struct page_part *part)
 {
     struct swap_span *span = &part->span;
     struct chunk *chunk = store_chunk_of(span->store, span->base);
-    uint32_t kept = span_select(span, part->partial, PAGE_PRESENT);
-    int error = kept ? write_part(part, NULL) : 0;
 
-    if (error)
+    if (!span_select(span, span->pages, PAGE_PRESENT))
+        return 0;
+    pthread_mutex_unlock(&span->store->lock);
+
+    int error = is_withdrawn(span->store) ? -ECANCELED : 0;
+    pthread_mutex_lock(&span->store->lock);
+
+    uint32_t kept = span_select(span, part->partial, PAGE_PRESENT);
+    if (error || (kept && (error = write_part(part, NULL))))
         return error;
     prefetch_forget(span, span->pages);
     for_each_bit (page, span_select(span, span->pages & ~kept, PAGE_PRESENT)) {
@@ -203,7 +192,7 @@ static int run_request(struct store *store, struct application *application, uin
                 : from ? write_part(&part, from + done)
                        : discard_part(&part);
         span_release(&part.span);
-        store->failed_requests += error != 0;
+        store->failed_requests += error && error != -ECANCELED;
         pthread_mutex_unlock(&store->lock);
         done += part.size;
     }

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/os/thread.h"
-#include "services/swap/store/span.h"
+#include "services/swap/store/journal.h"
 
 #define FULL_BACKOFF_NS \
     (200 * MILLISECOND) /* How long to avoid a server that has refused a chunk. */
@@ -35,7 +35,10 @@ static struct swap_link *find_roomiest(struct store *store, uint32_t links)
     return best;
 }
 
-/* Asks the link to grant or to free the chunk. Drops the lock during the call. */
+/*
+ * Asks the link to grant or to free the chunk. Drops the lock during the call. The state lists the
+ * link from before a grant until after a free, so that a kill cannot leak the chunk.
+ */
 static int grant_or_free(struct swap_link *link, struct chunk *chunk, bool is_grant)
 {
     struct store *store = link->store;
@@ -43,12 +46,15 @@ static int grant_or_free(struct swap_link *link, struct chunk *chunk, bool is_gr
     uint32_t index = chunk - store->chunks;
 
     link->users++;
+    store->state->holders[index] |= 1U << link->index;
     pthread_mutex_unlock(&store->lock);
 
-    int error = is_grant ? link->backend->grant(link, index, &grant)
-                         : link->backend->free(link, index, &grant);
+    int error =
+        is_grant ? link->backend->grant(link, index, &grant) : link->backend->free(link, index);
     pthread_mutex_lock(&store->lock);
     link->users--;
+    if (error == (is_grant ? -ENOSPC : 0))
+        store->state->holders[index] &= ~(1U << link->index);
     link->full_until_ns = error == -ENOSPC ? clock_now_ns() + FULL_BACKOFF_NS : 0;
     chunk->grants[link->index] = grant;
     return error;
@@ -238,6 +244,9 @@ static void *run_repair(void *argument)
 {
     struct store *store = argument;
 
+    pthread_mutex_lock(&store->lock);
+    journal_replay(store);
+    pthread_mutex_unlock(&store->lock);
     while (!store->is_stopping) {
         clock_sleep(REPAIR_INTERVAL_NS);
         for (uint32_t i = 0; i < store->chunk_count && !store->is_stopping; i++) {

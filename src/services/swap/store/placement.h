@@ -13,5 +13,7 @@
  */
 void placement_fill(struct store *store, struct chunk *chunk);
 
-/* Starts the repair thread. Returns 0 or a negative errno. */
+/*
+ * Starts the repair thread, which first replays the journal. Returns 0 or a negative errno.
+ */
 int placement_start_repair(struct store *store, struct reason *reason);

@@ -77,9 +77,8 @@ static int grant_chunk(struct swap_link *link, uint32_t chunk, struct grant *gra
     return error ? error : message.address ? 0 : -ENOSPC;
 }
 
-static int free_chunk(struct swap_link *link, uint32_t chunk, const struct grant *grant)
+static int free_chunk(struct swap_link *link, uint32_t chunk)
 {
-    (void)grant;
     return call(link, &(struct swap_message){.op = SWAP_OP_FREE, chunk});
 }
 
@@ -124,6 +123,16 @@ static struct link_event await_cm_event(struct swap_link *link)
     return result;
 }
 
+/* The links of a resumed store may first reach the device in several monitor threads at once. */
+static int use_device(struct swap_link *link, struct reason *reason)
+{
+    pthread_mutex_lock(&link->store->lock);
+
+    int error = traffic_use_device(link->store, link->id->verbs, reason);
+    pthread_mutex_unlock(&link->store->lock);
+    return error;
+}
+
 static int prepare(struct swap_link *link, struct reason *reason)
 {
     struct traffic *traffic = &link->store->traffic;
@@ -139,7 +148,7 @@ static int prepare(struct swap_link *link, struct reason *reason)
         rdma_resolve_route(link->id, RESOLVE_TIMEOUT_MS) ||
         await_cm_event(link).type != RDMA_CM_EVENT_ROUTE_RESOLVED)
         return reason_set(reason, -EHOSTUNREACH, "no RDMA device has a way there");
-    if ((error = traffic_use_device(link->store, link->id->verbs, reason)) ||
+    if ((error = use_device(link, reason)) ||
         (error = mailbox_open(&link->mailbox, traffic->pd, reason)))
         return error;
     if (rdma_create_qp(link->id, traffic->pd,
@@ -176,13 +185,74 @@ static int read_rejection(struct swap_link *link, const struct swap_rejection *r
     return reason_set(reason, -ENOSPC, "it takes no more clients");
 }
 
+static struct saved_link *saved_of(const struct swap_link *link)
+{
+    return &link->store->state->header->links[link->index];
+}
+
+/* Sends a request on a link that is not up yet, and so has no other user. */
+static int call_early(struct swap_link *link, struct swap_message *message)
+{
+    int error = exchange(link, message);
+
+    traffic_reap(link->store);
+    return error;
+}
+
+/* Asks for the chunk again, because addresses and rkeys do not outlast the server's device. */
+static int renew_grant(struct swap_link *link, uint32_t index)
+{
+    struct store *store = link->store;
+    struct chunk *chunk = &store->chunks[index];
+    struct swap_message message = {.op = SWAP_OP_GRANT, index};
+
+    pthread_mutex_lock(&store->lock);
+
+    bool is_held = chunk->holders >> link->index & 1;
+    pthread_mutex_unlock(&store->lock);
+    if (!is_held)
+        return 0;
+    if (call_early(link, &message))
+        return -EIO;
+    if (!message.address)
+        store_forget_chunk(link, index);
+    pthread_mutex_lock(&store->lock);
+    chunk->grants[link->index] = (struct grant){.address = message.address, message.key};
+    pthread_mutex_unlock(&store->lock);
+    return 0;
+}
+
+/*
+ * Makes the store's list of the server's chunks agree with the server's. The session is saved last,
+ * so that a successor repeats this if the process is killed meanwhile.
+ */
+static int take_up_chunks(struct swap_link *link, uint64_t session)
+{
+    struct saved_link *saved = saved_of(link);
+    int error = 0;
+
+    /* An empty state may have the names of a dead export, in order to free that export's chunks. */
+    if (!saved->session)
+        error = call_early(link, &(struct swap_message){.op = SWAP_OP_LEAVE});
+    for (uint32_t i = 0; !error && i < link->store->chunk_count; i++) {
+        if (session == saved->session)
+            error = renew_grant(link, i);
+        else
+            store_forget_chunk(link, i);
+    }
+    state_order();
+    if (!error)
+        saved->session = session;
+    return error;
+}
+
 /* The link comes up, and so gets pages, only after the server has proved that it has the secret. */
 static int connect_with_proof(struct swap_link *link, struct reason *reason)
 {
     struct store *store = link->store;
     const struct swap_secret *secret = &store->settings->secret;
     struct handshake handshake = {
-        {.protocol = SWAP_PROTOCOL, store_chunk_bytes(store), link->client_name},
+        {.protocol = SWAP_PROTOCOL, store_chunk_bytes(store), saved_of(link)->client_name},
         link->challenge,
         channel_binding_at_client(link->id)};
 
@@ -200,11 +270,10 @@ static int connect_with_proof(struct swap_link *link, struct reason *reason)
         return reason_set(reason, -ETIMEDOUT, "it does not answer");
     if (!handshake_check_welcome(&handshake, secret, &result.welcome))
         return report_wrong_secret(link, reason);
-
-    bool lost_chunks = result.welcome.session != link->session;
-    link->session = result.welcome.session;
+    if (take_up_chunks(link, result.welcome.session))
+        return reason_set(reason, -ETIMEDOUT, "it has stopped answering");
     link->quota_bytes = result.welcome.quota_bytes;
-    store_mark_link_up(link, lost_chunks);
+    store_mark_link_up(link);
     return 0;
 }
 
@@ -258,7 +327,7 @@ static void ping_until_failure(struct swap_link *link)
  * Requests wait for this thread, so it must not block on a log. It records why it failed, and the
  * command thread logs that.
  */
-static bool reconnect(struct swap_link *link)
+static int reconnect(struct swap_link *link)
 {
     struct reason problem;
     int error = connect_link(link, &problem);
@@ -269,7 +338,26 @@ static bool reconnect(struct swap_link *link)
         link->has_wrong_secret = error == -EKEYREJECTED;
         pthread_mutex_unlock(&link->store->lock);
     }
-    return !error;
+    return error;
+}
+
+/* Call it only while the link is down or about to be, because it may consume an event. */
+static void check_device(struct swap_link *link)
+{
+    const struct store *store = link->store;
+    struct rdma_cm_event *event;
+    bool is_lost;
+
+    if (!store->hooks.lose_device || store->is_stopping)
+        return;
+    if (rdma_get_cm_event(link->channel, &event)) {
+        is_lost = errno == EIO;
+    } else {
+        is_lost = event->event == RDMA_CM_EVENT_DEVICE_REMOVAL;
+        rdma_ack_cm_event(event);
+    }
+    if (is_lost)
+        store->hooks.lose_device();
 }
 
 static void *run_monitor(void *argument)
@@ -277,32 +365,34 @@ static void *run_monitor(void *argument)
     struct swap_link *link = argument;
     const struct store *store = link->store;
 
-    while (link->id) {
-        ping_until_failure(link);
-        if (store->is_stopping)
-            call(link, &(struct swap_message){.op = SWAP_OP_LEAVE});
-        disconnect_link(link);
-        while (!store->is_stopping && !reconnect(link))
+    while (link->id || !store->is_stopping) {
+        if (!link->id && reconnect(link)) {
+            check_device(link);
             await_readable(link, -1, RETRY_PAUSE_MS);
+            continue;
+        }
+        ping_until_failure(link);
+        if (store->is_stopping && store->has_repair_thread)
+            call(link, &(struct swap_message){.op = SWAP_OP_LEAVE});
+        check_device(link);
+        disconnect_link(link);
     }
     return NULL;
 }
 
 static int open_link(struct swap_link *link, struct reason *reason)
 {
-    struct reason cause;
     int error = adapter_open_channel(&link->channel, reason);
 
     link->name = link->store->settings->servers[link->index].text;
-    arc4random_buf(&link->client_name, sizeof(link->client_name));
     pthread_mutex_init(&link->call_lock, NULL);
     if (error)
         return error;
     if ((link->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) < 0)
         return adapter_error("eventfd", reason);
-    if ((error = connect_link(link, &cause)))
+    if ((error = reconnect(link)) && !link->store->is_resumed)
         return reason_set(reason, error, "cannot use the server %.80s: %.290s", link->name,
-                          cause.text);
+                          link->problem.text);
     link->has_monitor = thread_start_quiet(&link->monitor, "swap-link", run_monitor, link) == 0;
     return link->has_monitor ? 0 : reason_set(reason, -EAGAIN, "cannot start a thread");
 }

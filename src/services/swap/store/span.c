@@ -19,9 +19,16 @@ void span_claim(struct swap_span *span)
     while (span_select(span, span->pages, PAGE_BUSY) ||
            store->free_job_count <= (span->application->config.is_critical ? 0 : CRITICAL_JOBS))
         store_wait(store, NEVER);
+    span_claim_with(span, store->free_jobs[--store->free_job_count]);
+}
+
+void span_claim_with(struct swap_span *span, struct swap_job *job)
+{
+    struct store *store = span->store;
+
     for_each_bit (page, span->pages)
         store->states[span->base + page] |= PAGE_BUSY;
-    span->job = store->free_jobs[--store->free_job_count];
+    span->job = job;
     span->job->entry.application = span->application;
     span->cipher = &store->ciphers->each[span->job - store->traffic.jobs];
     span->edges = &store->edges[span->job - store->traffic.jobs];

@@ -42,6 +42,8 @@ uint32_t span_select(const struct swap_span *span, uint32_t pages, uint32_t bits
 
 /* Waits until the pages and a job are free, and takes them. */
 void span_claim(struct swap_span *span);
+/* Takes the pages, which must be free, with a job that is not among the store's free jobs. */
+void span_claim_with(struct swap_span *span, struct swap_job *job);
 void span_release(struct swap_span *span);
 
 /* Decrypts `pages` from a buffer that holds the extent. Returns the pages that are authentic. */

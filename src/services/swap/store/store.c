@@ -5,23 +5,12 @@
 #include <sys/eventfd.h>
 #include <sys/mman.h>
 
+#include "services/swap/store/journal.h"
 #include "services/swap/store/placement.h"
-
-#define TARGET_CHUNKS 1024
-
-uint64_t store_choose_chunk_bytes(uint64_t size_bytes)
-{
-    return min_u64(round_up_power_of_two(size_bytes / TARGET_CHUNKS / MIN_CHUNK_BYTES) *
-                       MIN_CHUNK_BYTES,
-                   MAX_CHUNK_BYTES);
-}
 
 static size_t table_bytes(const struct store *store)
 {
-    size_t page_bytes = sizeof(*store->seals) + sizeof(*store->states);
-
-    return REQUEST_JOBS * sizeof(*store->edges) +
-           store->chunk_count * (sizeof(struct chunk) + store->chunk_pages * page_bytes);
+    return REQUEST_JOBS * sizeof(*store->edges) + store->chunk_count * sizeof(struct chunk);
 }
 
 /* The tables are populated at once, because swapping out must not need memory. */
@@ -35,39 +24,71 @@ static int make_tables(struct store *store, struct reason *reason)
         return reason_set(reason, -ENOMEM, "no room for %zu MiB of tables: %s",
                           table_bytes(store) >> 20, strerror(errno));
     store->edges = (struct edge_pages *)(store->chunks + store->chunk_count);
-    store->seals = (struct page_seal *)(store->edges + REQUEST_JOBS);
-    store->states = (uint32_t *)(store->seals + (size_t)store->chunk_count * store->chunk_pages);
     return 0;
 }
 
-int store_open(struct store *store, const struct export_settings *settings, uint64_t chunk_bytes,
-               uint32_t chunk_count, struct reason *reason)
+/* Rebuilds a chunk's record from the state, and drops what a dead process's requests left. */
+static void recover_chunk(struct store *store, uint32_t index)
+{
+    struct chunk *chunk = &store->chunks[index];
+    uint32_t *states = store->states + (size_t)index * store->chunk_pages, present = 0;
+
+    for (uint32_t i = 0; i < store->chunk_pages; i++) {
+        states[i] = states[i] & PAGE_PRESENT ? states[i] & ~PAGE_BUSY : 0;
+        present += !!states[i];
+    }
+    chunk->present = present;
+    chunk->holders = store->state->holders[index];
+    for_each_bit (link, chunk->holders)
+        store->links[link].granted_bytes += store_chunk_bytes(store);
+}
+
+static int open_links(struct store *store, struct reason *reason)
+{
+    int error = store->settings->is_dram ? traffic_use_device(store, NULL, reason) : 0;
+
+    for (uint32_t i = 0; !error && i < store->link_count; i++) {
+        store->links[i].backend = store->settings->is_dram ? &dram_backend : &remote_backend;
+        error = store->links[i].backend->open(&store->links[i], reason);
+    }
+    pthread_mutex_lock(&store->lock);
+    if (!error && !store->traffic.buffers.bytes)
+        error = reason_set(reason, -ENODEV, "cannot use the server %.80s: %.290s",
+                           store->links->name, store->links->problem.text);
+    pthread_mutex_unlock(&store->lock);
+    return error;
+}
+
+int store_open(struct store *store, const struct export_settings *settings,
+               struct swap_state *state, struct reason *reason)
 {
     store->settings = settings;
-    store->chunk_pages = chunk_bytes / SWAP_PAGE_BYTES;
-    store->chunk_count = chunk_count;
+    store->state = state;
+    store->is_resumed = state->header->starts;
+    store->seals = state->seals;
+    store->states = state->pages;
+    store->chunk_pages = state->header->shape.chunk_pages;
+    store->chunk_count = state->header->shape.chunk_count;
     store->link_count = settings->is_dram ? 1 : settings->server_count;
     pthread_mutex_init(&store->lock, NULL);
     pthread_cond_init(&store->changed, NULL);
     traffic_init(&store->traffic, settings);
     scheduler_add(&store->traffic.scheduler, &store->repair_application);
-    while (store->free_job_count < REQUEST_JOBS) {
-        store->free_jobs[store->free_job_count] = &store->traffic.jobs[store->free_job_count];
-        store->free_job_count++;
-    }
+    for (uint32_t i = 0; i < store->link_count; i++)
+        store->links[i] =
+            (struct swap_link){store, .index = i, .down_since_ns = clock_now_ns(), .wake_fd = -1};
 
     int error = make_tables(store, reason);
-    if (!error && !(store->ciphers = page_ciphers_create(REQUEST_JOBS, reason)))
-        error = -ENOMEM;
-    if (!error && settings->is_dram)
-        error = traffic_use_device(store, NULL, reason);
-    for (uint32_t i = 0; !error && i < store->link_count; i++) {
-        store->links[i] = (struct swap_link){
-            store, settings->is_dram ? &dram_backend : &remote_backend, i, .wake_fd = -1};
-        error = store->links[i].backend->open(&store->links[i], reason);
-    }
-    if (error || (error = traffic_start_pollers(store, reason)))
+    if (error)
         return error;
+    if (!(store->ciphers = page_ciphers_create(&state->header->key, REQUEST_JOBS, reason)))
+        return -ENOMEM;
+    for (uint32_t i = 0; store->is_resumed && i < store->chunk_count; i++)
+        recover_chunk(store, i);
+    journal_claim_unfinished(store);
+    if ((error = open_links(store, reason)) || (error = traffic_start_pollers(store, reason)))
+        return error;
+    state->header->starts++;
     return placement_start_repair(store, reason);
 }
 
@@ -119,28 +140,27 @@ void store_mark_link_down(struct swap_link *link)
     mark_all_for_repair(store);
 }
 
-static void forget_chunk(struct swap_link *link, uint32_t index)
+void store_forget_chunk(struct swap_link *link, uint32_t index)
 {
     struct store *store = link->store;
     uint32_t *states = store->states + (size_t)index * store->chunk_pages, bit = 1U << link->index;
 
-    if (!(store->chunks[index].holders & bit))
-        return;
-    store->chunks[index].holders &= ~bit;
-    link->granted_bytes -= store_chunk_bytes(store);
-    for (uint32_t i = 0; i < store->chunk_pages; i++)
-        states[i] &= ~bit;
+    pthread_mutex_lock(&store->lock);
+    if (store->chunks[index].holders & bit) {
+        store->chunks[index].holders &= ~bit;
+        link->granted_bytes -= store_chunk_bytes(store);
+        for (uint32_t i = 0; i < store->chunk_pages; i++)
+            states[i] &= ~bit;
+    }
+    state_order();
+    store->state->holders[index] &= ~bit;
+    pthread_mutex_unlock(&store->lock);
 }
 
-void store_mark_link_up(struct swap_link *link, bool lost_chunks)
+void store_mark_link_up(struct swap_link *link)
 {
     struct store *store = link->store;
 
-    for (uint32_t i = 0; lost_chunks && i < store->chunk_count; i++) {
-        pthread_mutex_lock(&store->lock);
-        forget_chunk(link, i);
-        pthread_mutex_unlock(&store->lock);
-    }
     pthread_mutex_lock(&store->lock);
     link->full_until_ns = 0;
     *link->problem.text = '\0';

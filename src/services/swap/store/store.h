@@ -13,6 +13,9 @@
  * - A write is never abandoned while its connection could still deliver it.
  * - A copy is accepted only if it decrypts under the seal of the page's latest write.
  *
+ * The pages outlast the process: their seals and states are in the export's state (state.h), and a
+ * successor finishes the writes that a kill interrupted (journal.h).
+ *
  * The jobs' buffers, which are all that a link can send, never hold plaintext.
  *
  * Requests run in their callers' threads, beside the polling threads, the repair thread and a
@@ -57,15 +60,29 @@ struct edge_pages {
     uint8_t first[SWAP_PAGE_BYTES], last[SWAP_PAGE_BYTES];
 };
 
+/* What the store asks of its front end. Either may be NULL. They are called without the lock. */
+struct store_hooks {
+    /*
+     * Whether the calling thread's write or discard may have been sent again, and so must not run.
+     * The store asks once it has claimed the pages, so a later copy of the request runs after it.
+     */
+    bool (*is_withdrawn)(void);
+    /* The RDMA device has failed for good, and only a new process can open the device again. */
+    void (*lose_device)(void);
+};
+
 struct store {
     const struct export_settings *settings;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     atomic_bool is_stopping;
+    struct store_hooks hooks;
+    struct swap_state *state;
+    bool is_resumed; /* Another process has served from the state before. */
 
     uint32_t chunk_pages, chunk_count;
     struct chunk *chunks;
-    /* For each page. A span's owner may read its seals without the lock. */
+    /* For each page, in the state. A span's owner may read its seals without the lock. */
     struct page_seal *seals;
     uint32_t *states;
     uint64_t bad_copies, failed_requests;
@@ -79,24 +96,30 @@ struct store {
     struct traffic traffic;
     struct swap_job *free_jobs[REQUEST_JOBS];
     uint32_t free_job_count;
+    bool is_unfinished[REQUEST_JOBS]; /* The job starts with a dead process's write. */
     struct readahead readaheads[PREFETCH_JOBS];
 
     struct application repair_application; /* The application that repair traffic is charged to. */
     pthread_t repair_thread;
-    bool has_repair_thread;
+    atomic_bool has_repair_thread; /* Set last, once the store is open. */
 };
 
-/* The size of the chunks, for a store of about this size. */
-uint64_t store_choose_chunk_bytes(uint64_t size_bytes);
+/*
+ * `store` must be zeroed apart from its hooks. It takes up the pages that `state` has, and no other
+ * store may be using the state. Returns 0 or a negative errno.
+ */
+int store_open(struct store *store, const struct export_settings *settings,
+               struct swap_state *state, struct reason *reason);
 
-/* `store` must be zeroed. Returns 0 or a negative errno; call store_close() either way. */
-int store_open(struct store *store, const struct export_settings *settings, uint64_t chunk_bytes,
-               uint32_t chunk_count, struct reason *reason);
+/*
+ * Frees the chunks on the servers, after which the state is useless. If store_open() has failed,
+ * the chunks remain.
+ */
 void store_close(struct store *store);
 
 /*
- * Any thread may call these, for any range of bytes in the store. Each returns 0, -EIO or -ENOSPC.
- * They are defined in pages.c.
+ * Any thread may call these, for any range of bytes in the store. Each returns 0, -EIO, -ENOSPC
+ * or -ECANCELED. They are defined in pages.c.
  */
 int store_read(struct store *store, struct application *application, void *bytes, uint64_t offset,
                uint64_t size);
@@ -143,11 +166,11 @@ static inline void store_wake_waiters(struct store *store)
 /* Stops posting on the link, and wakes its monitor thread. Idempotent. */
 void store_mark_link_down(struct swap_link *link);
 
-/*
- * Marks a link that has no users as up. `lost_chunks` says that the server no longer has this
- * client's chunks. The caller must not hold the lock.
- */
-void store_mark_link_up(struct swap_link *link, bool lost_chunks);
+/* Marks a link that has no users as up. The caller must not hold the lock. */
+void store_mark_link_up(struct swap_link *link);
+
+/* Notes that a link that is down no longer has the chunk. The caller must not hold the lock. */
+void store_forget_chunk(struct swap_link *link, uint32_t index);
 
 /*
  * Waits for a change while `links` are down. Returns false, without waiting, once the links have

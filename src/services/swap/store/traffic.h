@@ -16,11 +16,8 @@
 #include "services/swap/scheduler/scheduler.h"
 #include "services/swap/scheduler/tuner.h"
 #include "services/swap/store/link.h"
+#include "services/swap/store/state.h"
 
-/* A job's pages lie within one extent. */
-#define EXTENT_PAGES 16
-#define EXTENT_BYTES (EXTENT_PAGES * SWAP_PAGE_BYTES)
-#define REQUEST_JOBS 128
 #define PREFETCH_JOBS 64
 #define JOBS (REQUEST_JOBS + PREFETCH_JOBS)
 /* A link's send queue has room for a request per job, two windows of single pages, and messages. */
