@@ -307,6 +307,7 @@ enum network_action {
 struct network_request {
     uint32_t action;               /* enum network_action */
     char network[LIMIT_NAME_SIZE]; /* If set, only this network's rules are applied. */
+    uint32_t is_router;            /* `network` names a router, whose owner's keys are applied. */
 };
 
 struct request {

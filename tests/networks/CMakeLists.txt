@@ -7,6 +7,11 @@ target_include_directories(networks_test PRIVATE ..)
 target_link_libraries(networks_test PRIVATE net roce PkgConfig::CMOCKA)
 add_labelled_test(networks.unit LABELS quick COMMAND networks_test)
 
+add_executable(routers_test routers_test.c)
+target_include_directories(routers_test PRIVATE ..)
+target_link_libraries(routers_test PRIVATE net PkgConfig::CMOCKA)
+add_labelled_test(networks.routers.unit LABELS quick COMMAND routers_test)
+
 add_script_tests(networks intent ip traffic tunnels cluster routers)
 add_fuzz_target(intent 5000 net)
 target_include_directories(fuzzed_intent PRIVATE ..)

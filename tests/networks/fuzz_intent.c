@@ -6,6 +6,7 @@
 
 #include "edits.h"
 #include "host/net/changes.h"
+#include "host/net/router_changes.h"
 #include "host/net/table.h"
 #include "host/net/trace.h"
 #include "roce/vxlan.h"
@@ -21,27 +22,89 @@ static const char good[] =
     "{\"action\": \"deny\", \"transport\": [\"rc\"], \"operation\": \"write\"}], \"endpoints\": ["
     "{\"name\": \"x\", \"host\": \"a\", \"address\": \"10.0.0.1\", \"account\": \"ann\", "
     "\"exposed\": true},"
-    "{\"name\": \"y\", \"gateway\": \"b\", \"address\": \"10.0.0.2\"}]}]}";
+    "{\"name\": \"y\", \"gateway\": \"b\", \"address\": \"10.0.0.2\"}]},"
+    "{\"name\": \"link\", \"id\": 2, \"owner\": \"ann\"},"
+    "{\"name\": \"blue\", \"id\": 3, \"endpoints\": ["
+    "{\"name\": \"z\", \"host\": \"b\", \"address\": \"10.2.0.1\", \"account\": \"bob\"}]}],"
+    "\"routers\": [{\"name\": \"near\", \"owner\": \"ann\", \"ports\": ["
+    "{\"network\": \"red\", \"address\": \"10.0.0.254/24\"},"
+    "{\"network\": \"link\", \"address\": \"10.1.0.1/30\"}],"
+    "\"routes\": [{\"to\": \"0.0.0.0/0\", \"via\": \"10.1.0.2\"}],"
+    "\"rules\": [{\"action\": \"deny\", \"from\": \"x\", \"protocol\": \"udp\"}]},"
+    "{\"name\": \"far\", \"ports\": [{\"network\": \"link\", \"address\": \"10.1.0.2/30\"},"
+    "{\"network\": \"blue\", \"address\": \"10.2.0.254/16\"}],"
+    "\"routes\": [{\"to\": \"10.0.0.0/24\", \"via\": \"10.1.0.1\"}],"
+    "\"uplink\": {\"gateway\": \"b\", \"standby\": \"a\", \"address\": \"192.0.2.50/24\", "
+    "\"via\": \"192.0.2.254\"}}]}";
+
+static void trace_from_x(const struct intent *intent)
+{
+    static const char *const targets[] = {"y", "z", "10.1.0.2", "10.2.0.9", "203.0.113.1", "::1"};
+    struct reason reason;
+
+    for (size_t i = 0; i < 2 * ARRAY_SIZE(targets); i++) {
+        json_t *question =
+            json_pack("{s:s, s:s, s:s}", "from", "x", "to", targets[i / 2], "protocol", "icmp");
+
+        json_decref(trace_explain(intent, question, i % 2 ? "ann" : NULL, &reason));
+        json_decref(question);
+    }
+}
+
+/* Nothing in a view may refer to what the view leaves out. */
+static void check_view(const json_t *document)
+{
+    json_t *view = changes_view_for(document, "ann"), *router;
+    struct reason reason;
+    struct intent seen;
+    size_t i;
+
+    json_array_foreach (json_object_get(view, "routers"), i, router)
+        json_object_del(router, "partial");
+    if (intent_compile(view, &seen, &reason))
+        abort();
+    intent_free(&seen);
+    json_decref(view);
+}
+
+/* An owner's edit of a router takes its keys from the first router of `source`. */
+static void edit_as_owner(const json_t *former, const json_t *source)
+{
+    json_t *edit = json_copy(json_array_get(json_object_get(source, "routers"), 0));
+    json_t *document = json_deep_copy(former);
+    struct intent intent = {0};
+    struct reason reason;
+
+    json_object_del(edit, "name");
+    json_object_del(edit, "owner");
+    json_object_set_new(edit, "version", json_integer(INTENT_VERSION));
+    if (router_changes_edit(document, "near", edit, "ann", &reason) == 0 &&
+        intent_compile(document, &intent, &reason) == 0) {
+        const struct intent_router *router = &intent.routers[0];
+
+        for (uint32_t i = 0; i < router->port_count; i++) {
+            if (!router->ports[i].network->owner || router->gateway)
+                abort();
+        }
+    }
+    intent_free(&intent);
+    json_decref(document);
+    json_decref(edit);
+}
 
 /* What compiles must serve every later step, and so must a user's view of it. */
 static void use(json_t *document, const json_t *former)
 {
     struct reason reason = {""};
-    struct intent intent, seen;
+    struct intent intent;
 
+    edit_as_owner(former, document);
     if (intent_compile(document, &intent, &reason) == 0) {
-        json_t *view = changes_view_for(document, "ann"),
-               *question = json_pack("{s:s, s:s}", "from", "x", "to", "y");
-
         net_table_free(net_table_build(&intent, intent.host_count ? &intent.hosts->address : NULL,
                                        intent.host_count > 0));
         json_decref(changes_list(former, document));
-        json_decref(trace_explain(&intent, question, &reason));
-        if (intent_compile(view, &seen, &reason))
-            abort();
-        intent_free(&seen);
-        json_decref(question);
-        json_decref(view);
+        trace_from_x(&intent);
+        check_view(document);
     } else if (!*reason.text) {
         abort();
     }

@@ -43,6 +43,12 @@ between() {
     FAIRVERBS_ENDPOINT=${1#*:} TEST_FAR_ENDPOINT=${2#*:} run_across "${1%:*}" "${2%:*}" "${@:3}"
 }
 
+# call_between CLIENT_HOST:ENDPOINT SERVER_HOST:ENDPOINT: sets where serve_and_call runs each end.
+# shellcheck disable=SC2034 # serve_and_call reads them.
+call_between() {
+    AT_CLIENT=(on "${1%:*}" env "FAIRVERBS_ENDPOINT=${1#*:}") AT_SERVER=(on "${2%:*}" env "FAIRVERBS_ENDPOINT=${2#*:}")
+}
+
 # expect_break HOST:ENDPOINT HOST:ENDPOINT COMMAND...: the command must break a connection between those
 # endpoints.
 expect_break() {

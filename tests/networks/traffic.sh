@@ -96,11 +96,6 @@ test_multicast_goes_to_member_hosts_only() { # labels: quick
     stop_daemons
 }
 
-# call_between CLIENT_HOST:ENDPOINT SERVER_HOST:ENDPOINT: sets where serve_and_call runs each end.
-call_between() {
-    AT_CLIENT=(on "${1%:*}" env "FAIRVERBS_ENDPOINT=${1#*:}") AT_SERVER=(on "${2%:*}" env "FAIRVERBS_ENDPOINT=${2#*:}")
-}
-
 test_rdma_cm_uses_virtual_addresses_and_ports() {
     cable a b
     start_networks '.networks[1] += {default: "deny", rules: [{action: "allow", to: "blue-b", port: 7174}]}'

@@ -5,6 +5,7 @@
 
 #include "host/cluster/tunnel_report.h"
 #include "host/net/changes.h"
+#include "host/net/router_changes.h"
 #include "host/net/slices.h"
 #include "host/net/trace.h"
 #include "host/policy/journal.h"
@@ -13,8 +14,8 @@
 
 #define USER_MAX_BYTES MIB
 /*
- * Edits of different networks' rules do not conflict, so an edit that loses a race with another
- * host is retried on the newer intent.
+ * Edits of different networks' rules or routers do not conflict, so an edit that loses a race with
+ * another host is retried on the newer intent.
  */
 #define RULES_TRIES 8
 
@@ -22,9 +23,10 @@ struct intent_edit {
     struct networks *networks;
     struct cluster *cluster; /* NULL without etcd. */
     const char *account;     /* NULL for an operator. */
-    const char *network;     /* Empty for the whole intent. */
-    json_t *given;           /* The document that the user sent. */
-    const json_t *expected;  /* The revision on which the user based the document, or NULL. */
+    const char *part;        /* The name of a network or a router, or empty for the whole intent. */
+    bool is_router;
+    json_t *given;          /* The document that the user sent. */
+    const json_t *expected; /* The revision on which the user based the document, or NULL. */
     bool is_dry_run;
     json_t *changes;
     uint64_t revision;
@@ -73,10 +75,13 @@ static json_t *show(struct networks *networks, struct cluster *cluster, const st
 static json_t *trace(struct networks *networks, struct cluster *cluster,
                      const struct caller *caller, json_t *request, struct reason *reason)
 {
-    json_t *document = read_visible(networks, cluster, caller).snapshot.document;
+    json_t *document =
+        (cluster ? cluster_read_running(cluster) : networks_read(networks)).snapshot.document;
+    const char *account = caller->is_operator ? NULL : caller->account->name;
     struct intent intent;
-    json_t *dispatch =
-        slice_compile(document, &intent, reason) ? NULL : trace_explain(&intent, request, reason);
+    json_t *dispatch = slice_compile(document, &intent, reason)
+                           ? NULL
+                           : trace_explain(&intent, request, account, reason);
 
     if (!dispatch && slice_is_partial(document)) {
         struct reason cause = *reason;
@@ -98,7 +103,7 @@ static int refuse_slice(const struct intent_edit *edit, const struct intent_snap
         return reason_set(reason, -EINVAL,
                           "partial: the file has only the networks of one host, because 'fairverbs "
                           "net show' could not read etcd; applying it would remove all others");
-    if (edit->cluster && *edit->network && slice_is_partial(base->document))
+    if (edit->cluster && *edit->part && slice_is_partial(base->document))
         return reason_set(reason, -EINVAL,
                           "etcd has no intent, and this host has only its own networks; an "
                           "operator must restore etcd, or apply a whole intent");
@@ -119,10 +124,11 @@ static json_t *build_next(const struct intent_edit *edit, const struct intent_sn
         return NULL;
     }
 
-    json_t *next = *edit->network ? json_deep_copy(base->document) : json_incref(edit->given);
-    if (!*edit->network) {
+    json_t *next = *edit->part ? json_deep_copy(base->document) : json_incref(edit->given);
+    if (!*edit->part) {
         changes_keep_owners_rules(base->document, next);
-    } else if (changes_edit_rules(next, edit->network, edit->given, edit->account, reason)) {
+    } else if ((edit->is_router ? router_changes_edit : changes_edit_rules)(
+                   next, edit->part, edit->given, edit->account, reason)) {
         json_decref(next);
         return NULL;
     }
@@ -179,7 +185,7 @@ static json_t *apply(struct intent_edit *edit, struct reason *reason)
         error =
             reason_set(reason, -EINVAL, "revision: give the number that 'fairverbs net show' does");
     pthread_mutex_lock(&edit->networks->edit_lock);
-    for (int tries = *edit->network ? RULES_TRIES : 1; tries && error == -EAGAIN; tries--)
+    for (int tries = *edit->part ? RULES_TRIES : 1; tries && error == -EAGAIN; tries--)
         error = try_edit(edit, reason);
     pthread_mutex_unlock(&edit->networks->edit_lock);
     json_decref(expected);
@@ -195,9 +201,10 @@ static void log_edit(const struct caller *caller, const struct intent_edit *edit
 {
     size_t changes = json_array_size(json_object_get(result, "changes"));
 
-    if (changes && *edit->network)
-        journal_record(caller, "applied the rules of network '%s' as revision %ju: %zu changed",
-                       edit->network, (uintmax_t)edit->revision, changes);
+    if (changes && *edit->part)
+        journal_record(caller, "applied %s '%s' as revision %ju: %zu changed",
+                       edit->is_router ? "router" : "the rules of network", edit->part,
+                       (uintmax_t)edit->revision, changes);
     else if (changes)
         journal_record(caller, "applied an intent as revision %ju: %zu changed",
                        (uintmax_t)edit->revision, changes);
@@ -216,7 +223,7 @@ static json_t *dispatch(struct networks *networks, struct cluster *cluster,
         reason_set(reason, 0, "only root and the daemon's owner may %s",
                    request->action == NETWORK_SHOW_CLUSTER
                        ? "see the cluster"
-                       : "apply a whole intent; a network's owner gives its rules with --network");
+                       : "apply a whole intent; an owner gives a part with --network or --router");
         return NULL;
     }
     if (request->action == NETWORK_SHOW_CLUSTER)
@@ -225,7 +232,8 @@ static json_t *dispatch(struct networks *networks, struct cluster *cluster,
     struct intent_edit edit = {.networks = networks,
                                .cluster = cluster,
                                .account = caller->is_operator ? NULL : caller->account->name,
-                               .network = request->network,
+                               .part = request->network,
+                               .is_router = request->is_router,
                                .given = receive_document(caller, command),
                                .is_dry_run = request->action != NETWORK_APPLY};
     json_t *result = !edit.given ? NULL

@@ -166,11 +166,12 @@ json_t *router_changes_view(const json_t *document, const json_t *networks, cons
                 json_array_append(ports, port);
         }
         if (json_array_size(ports) || member_equals(router, "owner", account))
-            json_array_append_new(
-                view, json_array_size(ports) == json_array_size(all)
-                          ? json_incref(router)
-                          : json_pack("{s:s, s:s*, s:O}", "name", member_text(router, "name"),
-                                      "owner", member_text(router, "owner"), "ports", ports));
+            json_array_append_new(view, json_array_size(ports) == json_array_size(all)
+                                            ? json_incref(router)
+                                            : json_pack("{s:s, s:s*, s:O, s:b}", "name",
+                                                        member_text(router, "name"), "owner",
+                                                        member_text(router, "owner"), "ports",
+                                                        ports, "partial", true));
         json_decref(ports);
     }
     json_decref(visible);

@@ -26,6 +26,6 @@ void router_changes_keep_owners(const json_t *current, json_t *next);
 /*
  * Returns an array of the routers that an account may see beside `networks`, which are the networks
  * of the account's view. Of a router that also has a port in another network, the account sees only
- * the name, the owner and the ports in `networks`.
+ * the name, the owner and the ports in `networks`, with "partial": true.
  */
 json_t *router_changes_view(const json_t *document, const json_t *networks, const char *account);

@@ -3,16 +3,70 @@
 #include <stdlib.h>
 
 #include "host/net/field.h"
+#include "host/net/nat.h"
+#include "host/net/route.h"
 #include "params/network.h"
 
 struct net_trace {
     const struct intent *intent;
+    const char *account; /* NULL for an operator. */
     const struct intent_endpoint *from, *to;
     const char *target; /* The destination as the user wrote it. */
     struct net_query query;
     uint32_t operation;
+    struct net_table *table; /* Of the source's host. */
+    struct net_path path;
     json_t *steps;
 };
+
+/* A user sees the same networks and routers as in `fairverbs net show`. */
+static bool sees_network(const struct net_trace *trace, const struct intent_network *network)
+{
+    if (!trace->account || (network->owner && strcmp(network->owner, trace->account) == 0))
+        return true;
+    for (uint32_t i = 0; i < network->endpoint_count; i++) {
+        const char *account = network->endpoints[i].account;
+
+        if (account && strcmp(account, trace->account) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool sees_router(const struct net_trace *trace, const struct intent_router *router)
+{
+    for (uint32_t i = 0; i < router->port_count; i++) {
+        if (!sees_network(trace, router->ports[i].network))
+            return false;
+    }
+    return true;
+}
+
+static const struct intent_endpoint *find_endpoint(const struct net_trace *trace, const char *name)
+{
+    const struct intent_endpoint *endpoint = intent_find_endpoint(trace->intent, name);
+
+    return endpoint && sees_network(trace, endpoint->network) ? endpoint : NULL;
+}
+
+/* These two find what the table has copied from the intent. */
+static const struct intent_network *network_with(const struct net_trace *trace, uint32_t id)
+{
+    const struct intent_network *network = trace->intent->networks;
+
+    while (network->id != id)
+        network++;
+    return network;
+}
+
+static const struct intent_router *router_at(const struct net_trace *trace, uint32_t hop)
+{
+    const struct intent_router *router = trace->intent->routers;
+
+    while (strcmp(router->logical.name, trace->path.routers[hop]->logical.name) != 0)
+        router++;
+    return router;
+}
 
 static void add_step(const struct net_trace *trace, const char *stage, json_t *text)
 {
@@ -60,8 +114,8 @@ static int read_request(struct net_trace *trace, const struct json_field *root)
     if (!json_is_string(from.value) || !json_is_string(to.value))
         return REFUSE(root, "give two endpoints");
     trace->target = json_string_value(to.value);
-    trace->from = intent_find_endpoint(trace->intent, json_string_value(from.value));
-    trace->to = intent_find_endpoint(trace->intent, trace->target);
+    trace->from = find_endpoint(trace, json_string_value(from.value));
+    trace->to = find_endpoint(trace, trace->target);
     if (trace->from && (trace->to || ip_parse(trace->target, &trace->query.to)))
         return 0;
     return reason_set(root->reason, -EINVAL,
@@ -69,52 +123,231 @@ static int read_request(struct net_trace *trace, const struct json_field *root)
                       json_string_value((trace->from ? &to : &from)->value));
 }
 
-static bool find_destination(struct net_trace *trace)
+/* Returns the endpoint at which the path ends, or NULL. */
+static const struct intent_endpoint *find_reached(const struct net_trace *trace)
 {
-    const struct intent_network *network = trace->from->network;
+    if (!trace->path.destination || !trace->path.destination_network)
+        return NULL;
 
-    for (uint32_t i = 0; !trace->to && i < network->endpoint_count; i++) {
-        if (gid_equals(&network->endpoints[i].address, &trace->query.to))
-            trace->to = &network->endpoints[i];
-    }
-    if (!trace->to) {
-        add_step(trace, "destination",
-                 json_sprintf("no endpoint of %s has %s", network->name, trace->target));
-        return false;
-    }
-    add_step(
-        trace, "destination",
-        json_sprintf("%s is %s in network %s%s", trace->to->name,
-                     ip_format(&trace->to->address).text, trace->to->network->name,
-                     trace->to->network == network ? "" : ", and nothing passes between networks"));
-    return trace->to->network == network;
+    const struct intent_endpoint *endpoint = network_with(trace, trace->path.vni)->endpoints;
+    while (!gid_equals(&endpoint->address, &trace->query.to))
+        endpoint++;
+    return endpoint;
 }
 
-static bool run_rules(struct net_trace *trace)
+/* Returns false if the user has named an endpoint that its address does not lead to. */
+static bool describe_named(const struct net_trace *trace, const struct intent_endpoint *reached)
 {
-    const struct intent_network *network = trace->from->network;
-    const struct flows *flows = &network->flows;
+    const struct intent_endpoint *to = trace->to;
+    bool is_joined = to->network->group == trace->from->network->group;
+    bool is_missed =
+        reached ? reached != to : !trace->path.hop_count || trace->path.end == NET_PATH_TO_PORT;
 
-    trace->query.from = trace->from->address;
-    trace->query.to = trace->to->address;
+    add_step(trace, "destination",
+             json_sprintf("%s is %s in network %s%s", to->name, ip_format(&to->address).text,
+                          to->network->name,
+                          !is_joined  ? ", and nothing passes between networks that no router joins"
+                          : is_missed ? ", but that address leads into another network"
+                                      : ""));
+    return is_joined && !is_missed;
+}
 
+/* Returns false if the trace ends here, before any router. */
+static bool describe_destination(struct net_trace *trace)
+{
+    const struct net_path *path = &trace->path;
+    const struct intent_endpoint *reached = find_reached(trace);
+
+    if (!trace->to && reached && sees_network(trace, reached->network))
+        trace->to = reached;
+    if (trace->to)
+        return describe_named(trace, reached);
+    add_step(trace, "destination",
+             json_sprintf("no endpoint of %s has %s%s", trace->from->network->name, trace->target,
+                          path->hop_count ? ", so it goes to a router" : ""));
+    return path->hop_count;
+}
+
+/*
+ * Adds a step for the rules of `source`, which is a network or a router of the document, or NULL if
+ * the user may not see those rules. `prefix` starts the step's text.
+ */
+static bool run_rules(const struct net_trace *trace, const struct flows *flows,
+                      const json_t *source, json_t *prefix)
+{
     uint32_t index = flows_match(flows, &trace->query, trace->operation);
+    bool allows = index < flows->rule_count ? flows->rules[index].allows : flows->allows_by_default;
     const char *transport = net_transport_name(trace->query.transport);
-    const char *operation = net_operation_names[trace->operation];
-    if (index == flows->rule_count) {
-        add_step(trace, "rules",
-                 json_sprintf("none of %u matches %s %s, and the default is to %s", index,
-                              transport, operation, flows->allows_by_default ? "allow" : "deny"));
-        return flows->allows_by_default;
-    }
-
-    const json_t *source = intent_find_network(trace->intent->document, network->name);
+    const char *operation = net_operation_names[trace->operation],
+               *start = json_string_value(prefix);
     char *rule = json_dumps(json_array_get(json_object_get(source, "rules"), index), 0);
+
     add_step(trace, "rules",
-             json_sprintf("rule %u is the first to match %s %s: %s", index + 1, transport,
-                          operation, rule ? rule : "?"));
+             !source ? json_sprintf("%sits rules %s %s %s", start, allows ? "allow" : "deny",
+                                    transport, operation)
+             : index == flows->rule_count
+                 ? json_sprintf("%snone of %u matches %s %s, and the default is to %s", start,
+                                index, transport, operation, allows ? "allow" : "deny")
+                 : json_sprintf("%srule %u is the first to match %s %s: %s", start, index + 1,
+                                transport, operation, rule ? rule : "?"));
     free(rule);
-    return flows->rules[index].allows;
+    json_decref(prefix);
+    return allows;
+}
+
+static bool run_network(const struct net_trace *trace, const struct intent_network *network)
+{
+    if (!sees_network(trace, network))
+        return run_rules(trace, &network->flows, NULL, json_string("another account's network: "));
+    return run_rules(
+        trace, &network->flows, intent_find_network(trace->intent->document, network->name),
+        trace->path.hop_count ? json_sprintf("network %s: ", network->name) : json_string(""));
+}
+
+static json_t *describe_route(const struct net_trace *trace, const struct intent_router *router,
+                              const struct net_route *route)
+{
+    const char *name = router->logical.name;
+    struct subnet_text to = net_subnet_format(&route->to);
+
+    if (!sees_router(trace, router))
+        return json_sprintf("%s has a route; its routes are not all your account's", name);
+    if (route->kind == NET_ROUTE_UPLINK)
+        return json_sprintf("%s sends %s to its uplink", name, to.text);
+
+    const char *network = network_with(trace, route->network)->name;
+    if (route->kind == NET_ROUTE_CONNECTED)
+        return json_sprintf("%s has %s on its port %s in network %s", name, to.text,
+                            ip_format(&route->via).text, network);
+    return json_sprintf("%s has route %u to %s, via router %s at %s in network %s", name,
+                        route->index + 1, to.text,
+                        trace->intent->routers[router->next_routers[route->index]].logical.name,
+                        ip_format(&route->via).text, network);
+}
+
+static bool run_router(const struct net_trace *trace, uint32_t hop)
+{
+    const struct intent_router *router = router_at(trace, hop);
+    const struct net_route *route = net_router_lookup(&router->logical, &trace->query.to);
+    const json_t *routers = json_object_get(trace->intent->document, "routers");
+    const char *name = router->logical.name;
+
+    if (!route || !net_is_routable(&trace->query.to)) {
+        add_step(trace, "router",
+                 json_sprintf("%s has no route to %s", name, ip_format(&trace->query.to).text));
+        return false;
+    }
+    add_step(trace, "router", describe_route(trace, router, route));
+    return run_rules(trace, &router->logical.flows,
+                     sees_router(trace, router)
+                         ? json_array_get(routers, router - trace->intent->routers)
+                         : NULL,
+                     json_sprintf("router %s: ", name));
+}
+
+/* Explains a path that crosses its routers, but does not reach the destination. */
+static void describe_fault(const struct net_trace *trace)
+{
+    enum net_path_fault fault = trace->path.fault;
+
+    if (fault == NET_FAULT_NO_WAY_BACK)
+        add_step(trace, "return",
+                 json_sprintf("the routes from there to %s do not lead back to %s",
+                              ip_format(&trace->query.from).text, trace->from->name));
+    else if (fault == NET_FAULT_NOT_ROUTED)
+        add_step(trace, "router",
+                 json_string("routers carry no traffic of plain VXLAN peers or of physical peers"));
+    else
+        add_step(trace, "destination",
+                 json_sprintf("no endpoint of the last router's network has %s",
+                              ip_format(&trace->query.to).text));
+}
+
+static void describe_location(const struct net_trace *trace, const struct intent_host *host)
+{
+    add_step(trace, "location",
+             host == trace->from->host
+                 ? json_sprintf("host %s has both, so nothing crosses to another", host->name)
+                 : json_sprintf("VXLAN with VNI %u to host %s at %s, UDP port %u", trace->path.vni,
+                                host->name, ip_format(&host->address).text,
+                                trace->intent->vxlan_port));
+}
+
+/* Returns why the uplink drops the packet, or NULL. */
+static const char *find_uplink_refusal(const struct net_trace *trace)
+{
+    const struct net_query *query = &trace->query;
+    struct nat_ports closed = nat_closed_ports(trace->intent);
+
+    if (NET_RDMA_TRANSPORTS >> query->transport & 1)
+        return "an uplink carries only IP traffic, and no RoCE; see --protocol";
+    for (size_t i = 0; query->transport == NET_UDP && i < ARRAY_SIZE(closed.ports); i++) {
+        if (closed.ports[i] == query->port)
+            return "an uplink lets nothing out to the UDP ports of RoCE and VXLAN";
+    }
+    for (uint32_t i = 0; i < trace->intent->host_count; i++) {
+        if (gid_equals(&trace->intent->hosts[i].address, &query->to))
+            return "an uplink lets nothing out to the hosts of the intent";
+    }
+    return NULL;
+}
+
+static bool leave_through_uplink(const struct net_trace *trace)
+{
+    const struct intent_router *router = router_at(trace, trace->path.hop_count - 1);
+    const char *refusal =
+        trace->to ? "the packet would leave the virtual networks" : find_uplink_refusal(trace);
+
+    if (refusal) {
+        add_step(trace, "nat", json_string(refusal));
+        return false;
+    }
+    if (!sees_router(trace, router)) {
+        add_step(trace, "nat", json_string("the uplink's gateway translates the source address"));
+        return true;
+    }
+    describe_location(trace, router->gateway);
+    add_step(trace, "nat",
+             json_sprintf("host %s%s%s translates the source to %s", router->gateway->name,
+                          router->standby ? ", or else its standby " : "",
+                          router->standby ? router->standby->name : "",
+                          ip_format(&router->logical.nat.address.ip).text));
+    return true;
+}
+
+static bool reach_port(const struct net_trace *trace)
+{
+    add_step(trace, "port",
+             json_sprintf("%s is a port of router %s, which answers only pings",
+                          ip_format(&trace->query.to).text,
+                          router_at(trace, trace->path.hop_count - 1)->logical.name));
+    return trace->query.transport == NET_ICMP;
+}
+
+static bool cross_routers(const struct net_trace *trace)
+{
+    const struct net_path *path = &trace->path;
+
+    for (uint32_t hop = 0; hop < path->hop_count; hop++) {
+        if (!run_router(trace, hop))
+            return false;
+    }
+    if (path->end == NET_PATH_NONE) {
+        describe_fault(trace);
+        return false;
+    }
+    add_step(trace, "return",
+             json_sprintf("the routes from there to %s lead back to %s",
+                          ip_format(&trace->query.from).text, trace->from->name));
+    if (path->end != NET_PATH_TO_ENDPOINT)
+        return path->end == NET_PATH_TO_UPLINK ? leave_through_uplink(trace) : reach_port(trace);
+
+    const struct intent_endpoint *reached = find_reached(trace);
+    if (!run_network(trace, reached->network))
+        return false;
+    if (sees_network(trace, reached->network))
+        describe_location(trace, reached->host);
+    return true;
 }
 
 static bool cross_gateway(const struct net_trace *trace, const struct intent_endpoint *physical,
@@ -133,31 +366,39 @@ static bool trace_path(struct net_trace *trace)
 {
     const struct intent_endpoint *from = trace->from;
 
+    trace->query.from = from->address;
+    if (trace->to)
+        trace->query.to = trace->to->address;
+    net_path_from_endpoint(trace->table, from->network->id, &from->address, &trace->query.to,
+                           &trace->path);
     add_step(trace, "source",
              json_sprintf("%s is %s in network %s (id %u), %s host %s", from->name,
                           ip_format(&from->address).text, from->network->name, from->network->id,
                           from->is_physical ? "behind" : "on", from->host->name));
-    if (!find_destination(trace) || !cross_gateway(trace, from, trace->to) || !run_rules(trace))
+    if (!describe_destination(trace))
         return false;
-
-    const struct intent_host *host = trace->to->host;
-    add_step(trace, "location",
-             host == from->host
-                 ? json_sprintf("host %s has both, so nothing crosses to another", host->name)
-                 : json_sprintf("VXLAN with VNI %u to host %s at %s, UDP port %u",
-                                from->network->id, host->name, ip_format(&host->address).text,
-                                trace->intent->vxlan_port));
+    if (trace->path.hop_count)
+        return run_network(trace, from->network) && cross_routers(trace);
+    if (!cross_gateway(trace, from, trace->to) || !run_network(trace, from->network))
+        return false;
+    describe_location(trace, trace->to->host);
     return cross_gateway(trace, trace->to, from);
 }
 
-json_t *trace_explain(const struct intent *intent, json_t *request, struct reason *reason)
+json_t *trace_explain(const struct intent *intent, json_t *request, const char *account,
+                      struct reason *reason)
 {
-    struct net_trace trace = {.intent = intent, .operation = NET_SEND};
+    struct net_trace trace = {.intent = intent, .account = account, .operation = NET_SEND};
 
     if (read_request(&trace, &(struct json_field){.value = request, .reason = reason}))
         return NULL;
+    if (!(trace.table = net_table_build(intent, &trace.from->host->address, 1))) {
+        reason_set(reason, -ENOMEM, "out of memory");
+        return NULL;
+    }
     trace.steps = json_array();
 
     bool passes = trace_path(&trace);
+    net_table_free(trace.table);
     return json_pack("{s:o, s:s}", "steps", trace.steps, "verdict", passes ? "allow" : "deny");
 }

@@ -7,7 +7,10 @@
 #include "host/net/intent.h"
 
 /*
- * The request has "from" and "to", and may have "transport", "operation" and "port". Returns
- * {"steps": [{"stage", "text"}], "verdict"}, or NULL with the cause.
+ * The request has "from" and "to", and may have "transport" or "protocol", "operation" and "port".
+ * Unless `account` is NULL, the steps name nothing that the account's view of the intent lacks,
+ * except for the routers on the path. Returns {"steps": [{"stage", "text"}], "verdict"}, or NULL
+ * with the cause.
  */
-json_t *trace_explain(const struct intent *intent, json_t *request, struct reason *reason);
+json_t *trace_explain(const struct intent *intent, json_t *request, const char *account,
+                      struct reason *reason);

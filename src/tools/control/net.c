@@ -28,9 +28,23 @@ OPTION_TEXT(set_transport, struct net_options, transport)
 OPTION_TEXT(set_protocol, struct net_options, protocol)
 OPTION_TEXT(set_operation, struct net_options, operation)
 
+static int set_part(struct network_request *request, bool is_router, const char *text,
+                    struct reason *reason)
+{
+    if (*request->network && request->is_router != is_router)
+        return reason_set(reason, -EINVAL, "give --network or --router, and not both");
+    request->is_router = is_router;
+    return tenant_name_parse(text, request->network, reason);
+}
+
 static int set_network(void *options, const char *text, struct reason *reason)
 {
-    return tenant_name_parse(text, ((struct net_options *)options)->request.network, reason);
+    return set_part(&((struct net_options *)options)->request, false, text, reason);
+}
+
+static int set_router(void *options, const char *text, struct reason *reason)
+{
+    return set_part(&((struct net_options *)options)->request, true, text, reason);
 }
 
 static int set_port(void *options, const char *text, struct reason *reason)
@@ -89,6 +103,8 @@ static const struct command_spec apply_command = {
             {"dry-run", NULL, "only show what would change", set_dry_run},
             {"network", "NAME", "the file has only the rules of this network, which you own",
              set_network},
+            {"router", "NAME", "the file has ports, routes or rules of this router, which you own",
+             set_router},
             {"json", NULL, "print JSON", set_json},
             {0},
         },
@@ -193,8 +209,8 @@ static const struct command_spec net_command = {
     .name = "fairverbs net",
     .operands = "COMMAND [OPTION]...",
     .summary = "Virtual networks on fv0. 'fairverbs net COMMAND --help' describes a command.\n\n"
-               "  apply   put an intent, or one network's rules, in force\n"
-               "  show    show the networks, their endpoints and their rules\n"
+               "  apply   put an intent, one network's rules or one router in force\n"
+               "  show    show the networks, their endpoints, their rules and their routers\n"
                "  trace   explain what becomes of a request\n"
                "  attach  give a network namespace an endpoint's interface\n"
                "  detach  remove that interface",

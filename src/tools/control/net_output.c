@@ -35,6 +35,19 @@ static void add_endpoint(struct columns *columns, const json_t *shown, const jso
                 bool_at(endpoint, "exposed") ? ", exposed" : "");
 }
 
+static void print_rules(const json_t *holder)
+{
+    json_t *rule;
+    size_t i;
+
+    json_array_foreach (json_object_get(holder, "rules"), i, rule) {
+        printf("  rule %zu: ", i + 1);
+        json_dumpf(rule, stdout, 0);
+        putchar('\n');
+    }
+    printf("  default: %s\n", text_at_or(holder, "default", "allow"));
+}
+
 static int print_network(const json_t *shown, const json_t *network)
 {
     struct columns columns = {.alignment = "lllll"};
@@ -49,13 +62,32 @@ static int print_network(const json_t *shown, const json_t *network)
         add_endpoint(&columns, shown, each);
 
     int error = columns_print(&columns);
-    json_array_foreach (json_object_get(network, "rules"), i, each) {
-        printf("  rule %zu: ", i + 1);
-        json_dumpf(each, stdout, 0);
-        putchar('\n');
-    }
-    printf("  default: %s\n", text_at_or(network, "default", "allow"));
+    print_rules(network);
     return error;
+}
+
+static void print_router(const json_t *router)
+{
+    const json_t *uplink = json_object_get(router, "uplink"), *each;
+    size_t i;
+
+    printf("\nrouter %s%s%s\n", text_at_or(router, "name", ""),
+           text_at(router, "owner") ? ": owner " : "", text_at_or(router, "owner", ""));
+    json_array_foreach (json_object_get(router, "ports"), i, each)
+        printf("  port: %s in network %s\n", text_at_or(each, "address", ""),
+               text_at_or(each, "network", ""));
+    json_array_foreach (json_object_get(router, "routes"), i, each)
+        printf("  route %zu: %s via %s\n", i + 1, text_at_or(each, "to", ""),
+               text_at_or(each, "via", ""));
+    if (uplink)
+        printf("  uplink: %s%s%s on gateway %s%s%s\n", text_at_or(uplink, "address", ""),
+               text_at(uplink, "via") ? " via " : "", text_at_or(uplink, "via", ""),
+               text_at_or(uplink, "gateway", ""), text_at(uplink, "standby") ? ", standby " : "",
+               text_at_or(uplink, "standby", ""));
+    if (bool_at(router, "partial"))
+        printf("  the rest is not shown, because the router joins another account's network\n");
+    else
+        print_rules(router);
 }
 
 int net_print_intent(const json_t *shown)
@@ -82,6 +114,8 @@ int net_print_intent(const json_t *shown)
     }
     json_array_foreach (json_object_get(intent, "networks"), i, each)
         error = error ? error : print_network(shown, each);
+    json_array_foreach (json_object_get(intent, "routers"), i, each)
+        print_router(each);
     return error;
 }
 
