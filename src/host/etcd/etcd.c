@@ -258,7 +258,7 @@ json_t *etcd_call(struct etcd *etcd, const char *method, json_t *request, struct
 }
 
 /* etcd's first line confirms the watch. A second line reports a change or a compaction. */
-static size_t count_lines(char *bytes, size_t one, size_t size, void *argument)
+static size_t count_lines(const char *bytes, size_t one, size_t size, void *argument)
 {
     struct watch_transfer *transfer = argument;
 
