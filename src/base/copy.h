@@ -1,6 +1,8 @@
 /* A fast copy for payloads on the data path. It has no state. */
 #pragma once
 
+#include <stdbool.h>
+
 #include "base/util.h"
 
 /* Whether other cores see the pieces that one system call copies in the order of copying. */
@@ -52,4 +54,32 @@ static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
         }
     }
     memmove(to, from, size);
+}
+
+#define PREFETCH_PIECE_BYTES 512
+
+/*
+ * As copy_bytes(), and meanwhile prefetches `size` bytes at `next`, unless that is NULL. A core can
+ * have only a few dozen cache misses outstanding, so a whole packet's prefetches would stall the
+ * core if they were issued together. Between the pieces of a copy, they overlap with that copy.
+ */
+static inline void copy_and_prefetch(uint8_t *to, const uint8_t *from, size_t size,
+                                     const uint8_t *next, bool for_writing)
+{
+    if (!next) {
+        copy_bytes(to, from, size);
+        return;
+    }
+    for (size_t done = 0, piece; done < size; done += piece) {
+        piece = min_u64(size - done, PREFETCH_PIECE_BYTES);
+        for (size_t at = done; at < done + piece; at += CACHE_LINE) {
+            if (for_writing)
+                __builtin_prefetch(next + at, 1);
+            else
+                __builtin_prefetch(next + at);
+        }
+        /* Hides the bound on the size, or the compiler would emit `rep movsb`. */
+        __asm__("" : "+r"(piece));
+        memmove(to + done, from + done, piece);
+    }
 }

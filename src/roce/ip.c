@@ -9,35 +9,36 @@
 #define FLOW_LABEL_BITS 20
 #define MAPPED_IPV4_OFFSET 12
 
-static uint16_t checksum(const struct iphdr *header)
+static uint32_t mapped_ipv4(const union ibv_gid *gid)
 {
-    uint16_t words[sizeof(*header) / sizeof(uint16_t)];
-    uint32_t sum = 0;
+    uint32_t address;
 
-    memcpy(words, header, sizeof(words));
-    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
-        sum += words[i];
-    sum = (sum & UINT16_MAX) + (sum >> 16);
-    return ~(sum + (sum >> 16));
+    memcpy(&address, gid->raw + MAPPED_IPV4_OFFSET, sizeof(address));
+    return be32toh(address);
 }
 
+/*
+ * Builds the header from whole words. Reading back a struct iphdr for its checksum would make the
+ * CPU wait for all earlier stores, which on the data path are cache misses.
+ */
 static void write_ipv4(const struct ip_fields *fields, uint32_t udp_size, uint8_t *to)
 {
-    struct iphdr header = {
-        .version = IPVERSION,
-        .ihl = sizeof(header) / sizeof(uint32_t),
-        .tos = fields->traffic_class,
-        .tot_len = htobe16(sizeof(header) + udp_size),
-        .id = htobe16(fields->identification),
-        .frag_off = htobe16(IP_DF),
-        .ttl = fields->hop_limit,
-        .protocol = IPPROTO_UDP,
+    uint32_t words[] = {
+        (IPVERSION << 4 | IPV4_HEADER_BYTES / 4U) << 24 | fields->traffic_class << 16 |
+            (uint16_t)(IPV4_HEADER_BYTES + udp_size),
+        (uint32_t)fields->identification << 16 | IP_DF,
+        (uint32_t)fields->hop_limit << 24 | IPPROTO_UDP << 16,
+        mapped_ipv4(&fields->source),
+        mapped_ipv4(&fields->destination),
     };
+    uint64_t sum = (uint64_t)words[0] + words[1] + words[2] + words[3] + words[4];
 
-    memcpy(&header.saddr, fields->source.raw + MAPPED_IPV4_OFFSET, sizeof(header.saddr));
-    memcpy(&header.daddr, fields->destination.raw + MAPPED_IPV4_OFFSET, sizeof(header.daddr));
-    header.check = checksum(&header);
-    memcpy(to, &header, sizeof(header));
+    while (sum >> 16)
+        sum = (sum & UINT16_MAX) + (sum >> 16);
+    words[2] |= (uint16_t)~sum;
+#pragma GCC unroll 5
+    for (size_t i = 0; i < ARRAY_SIZE(words); i++)
+        memcpy(to + i * sizeof(*words), &(uint32_t){htobe32(words[i])}, sizeof(*words));
 }
 
 static void write_ipv6(const struct ip_fields *fields, uint32_t udp_size, uint8_t *to)

@@ -46,6 +46,16 @@ enum ibv_wc_status datagram_prepare(struct qp *qp)
     return IBV_WC_SUCCESS;
 }
 
+static enum verdict receive(struct qp *receiver, const struct message *message,
+                            const struct ud_header *header)
+{
+    enum verdict verdict = responder_receive_datagram(receiver, message, header);
+
+    receiver->context->engine->turn.work += message->remote.length;
+    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_RNR;
+    return verdict;
+}
+
 enum verdict datagram_receive(struct qp *receiver, const struct packet *packet,
                               const uint8_t *bytes)
 {
@@ -56,11 +66,8 @@ enum verdict datagram_receive(struct qp *receiver, const struct packet *packet,
         .solicited = packet->solicited,
     };
 
-    receiver->context->engine->turn.work += packet->size;
-    enum verdict verdict = responder_receive_datagram(
-        receiver, &message, &(struct ud_header){packet->source_qpn, packet->qkey, bytes});
-    receiver->context->tenant->counters.dropped_packets += verdict == VERDICT_RNR;
-    return verdict;
+    return receive(receiver, &message,
+                   &(struct ud_header){packet->source_qpn, packet->qkey, bytes});
 }
 
 static bool forward_to_receiver(const struct packet_in_transit *transit)
@@ -103,8 +110,9 @@ static bool deliver_to(struct qp *qp, struct qp *receiver)
     if (unlikely(is_hooked(qp, receiver)))
         return deliver_through_hook(qp, receiver);
 
-    struct packet packet = request_packet_describe_datagram(qp);
-    enum verdict verdict = datagram_receive(receiver, &packet, qp->packet);
+    enum verdict verdict =
+        receive(receiver, &qp->requester.message,
+                &(struct ud_header){qp->number, request_packet_qkey(qp), qp->packet});
     qp->context->tenant->counters.undeliverable_messages += verdict == VERDICT_NO_RESPONSE;
     if (verdict == VERDICT_DONE)
         lookahead_datagram(qp, receiver);

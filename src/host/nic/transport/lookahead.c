@@ -4,6 +4,9 @@
 #define FEWEST_JOBS 32
 #define ENTRIES 16
 #define PAYLOAD_BYTES KIB
+/* A cache line takes as long to come from a distant core as a few small datagrams take. */
+#define DATAGRAMS_AHEAD 4
+#define SMALL_DATAGRAM_BYTES 192
 
 static void prefetch(const void *start, size_t size)
 {
@@ -93,58 +96,65 @@ void lookahead_run(const struct qp *qp)
 }
 
 /*
- * Returns the bytes of an SGE. Returns NULL if they are not in the cached translation, or if they
- * are the `current` bytes, which are in the cache already.
+ * Returns the first `size` bytes of an SGE. Returns NULL if they are not in the cached translation,
+ * or if they are the `current` bytes, which are in the cache already.
  */
 static const uint8_t *find_other_bytes(const struct mr_lookup *lookup, const struct ibv_sge *shared,
-                                       const struct ibv_sge *current, uint32_t *size)
+                                       const struct ibv_sge *current, uint32_t size)
 {
     struct ibv_sge sge;
 
     copy_once(&sge, shared, sizeof(sge));
-    *size = min_u64(*size, sge.length);
     return sge.addr == current->addr ? NULL
-                                     : mr_translation_find(&lookup->translation, sge.addr, *size);
+                                     : mr_translation_find(&lookup->translation, sge.addr, size);
 }
 
-static void prefetch_next_source(const struct qp *qp, const struct send_wqe *next)
+const uint8_t *lookahead_next_source(const struct qp *qp, uint32_t size)
 {
     const struct send_work *work = &qp->requester.work;
-    uint32_t last = work->wqe.count - 1, size = work->size;
+    const struct send_wqe *next =
+        qp->type != IBV_QPT_UD || size < PAYLOAD_BYTES || work->inline_data
+            ? NULL
+            : ring_peek(&qp->memory.send, qp->requester.executed + 1);
+    uint32_t last = work->wqe.count - 1;
 
-    if (work->inline_data)
-        return;
-
-    const uint8_t *bytes = find_other_bytes(
-        &qp->requester.lookup, (const struct ibv_sge *)(next + 1) + last, &work->sges[last], &size);
-    if (bytes)
-        prefetch(bytes, size);
+    return next ? find_other_bytes(&qp->requester.lookup, (const struct ibv_sge *)(next + 1) + last,
+                                   &work->sges[last], size)
+                : NULL;
 }
 
-static void prefetch_next_destination(const struct qp *receiver, uint32_t size)
+/* Returns the buffer of the receive that is `ahead` places after the oldest, or NULL. */
+static const uint8_t *find_destination(const struct qp *receiver, uint32_t ahead, uint32_t size)
 {
     const struct responder *responder = &receiver->responder;
-    const struct cq *cq = receiver->receive_cq;
-    const struct recv_wqe *next = ring_peek(&receiver->memory.receive, responder->consumed);
-    const uint8_t *bytes =
-        next ? find_other_bytes(&responder->lookup, (const struct ibv_sge *)(next + 1),
-                                responder->sges, &size)
-             : NULL;
+    const struct recv_wqe *next =
+        receiver->srq ? NULL : ring_peek(&receiver->memory.receive, responder->consumed + ahead);
 
-    __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next + 1), 1);
-    for (uint32_t at = 0; bytes && at < size + CACHE_LINE - 1; at += CACHE_LINE)
-        __builtin_prefetch(bytes + at, 1);
+    return next ? find_other_bytes(&responder->lookup, (const struct ibv_sge *)(next + 1),
+                                   responder->sges, size)
+                : NULL;
 }
 
 void lookahead_datagram(const struct qp *qp, const struct qp *receiver)
 {
-    const struct send_wqe *next = qp->requester.work.size < PAYLOAD_BYTES
-                                      ? NULL
-                                      : ring_peek(&qp->memory.send, qp->requester.executed + 1);
+    const struct ring *send = &qp->memory.send;
+    const struct cq *cq = receiver->receive_cq;
+    uint32_t next = qp->requester.executed + 1;
+    uint32_t size = min_u64(GRH_BYTES + qp->requester.work.size, SMALL_DATAGRAM_BYTES);
 
-    if (!next)
+    if (!ring_peek(send, next))
         return;
-    prefetch_next_source(qp, next);
     if (!receiver->srq)
-        prefetch_next_destination(receiver, GRH_BYTES + qp->requester.work.size);
+        __builtin_prefetch(
+            ring_entry(&receiver->memory.receive, receiver->responder.consumed + ENTRIES));
+    for (uint32_t ahead = 0; ahead < DATAGRAMS_AHEAD; ahead++) {
+        const uint8_t *bytes = find_destination(receiver, ahead, size);
+
+        prefetch(ring_entry(send, next + ahead), min_u64(send->stride, SMALL_DATAGRAM_BYTES));
+        __builtin_prefetch(ring_entry(&cq->memory.ring, cq->next + ahead), 1);
+        for (uint32_t at = 0; bytes && at < size; at += CACHE_LINE)
+            __builtin_prefetch(bytes + at, 1);
+        if (bytes)
+            __builtin_prefetch(bytes + size - 1, 1);
+    }
 }

@@ -12,7 +12,14 @@
 void lookahead_run(const struct qp *qp);
 
 /*
- * A datagram is too short for the CPU's own prefetcher to help. So when a large datagram is
- * delivered, this prefetches the next datagram's payload and the receiver's next buffer.
+ * Call this after delivering a datagram. If the QP has more to send, it prefetches the next few
+ * WQEs, and the receiver's next CQEs and the starts of its next buffers.
  */
 void lookahead_datagram(const struct qp *qp, const struct qp *receiver);
+
+/*
+ * A datagram is too short for the CPU's own prefetcher to help. So while `size` bytes of a datagram
+ * are gathered, the next datagram's payload is prefetched. Returns the likely address of that
+ * payload, only for prefetching, or NULL if nothing is worth prefetching.
+ */
+const uint8_t *lookahead_next_source(const struct qp *qp, uint32_t size);

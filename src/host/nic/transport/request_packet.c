@@ -43,6 +43,13 @@ struct ip_fields request_packet_ip_fields(const struct qp *qp)
     };
 }
 
+uint32_t request_packet_qkey(const struct qp *qp)
+{
+    uint32_t qkey = qp->requester.work.wqe.rkey;
+
+    return qkey & OWN_QKEY ? qp->attributes.qkey : qkey;
+}
+
 struct packet request_packet_describe_datagram(const struct qp *qp)
 {
     const struct send_work *work = &qp->requester.work;
@@ -50,7 +57,7 @@ struct packet request_packet_describe_datagram(const struct qp *qp)
 
     packet.qpn = work->wqe.remote_address & QPN_MASK;
     packet.psn = qp->requester.message.psn;
-    packet.qkey = work->wqe.rkey & OWN_QKEY ? qp->attributes.qkey : work->wqe.rkey;
+    packet.qkey = request_packet_qkey(qp);
     packet.source_qpn = qp->number;
     packet.payload = qp->packet + GRH_BYTES;
     packet.size = work->size;

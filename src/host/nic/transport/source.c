@@ -1,6 +1,7 @@
 #include "host/nic/transport/source.h"
 
 #include "host/nic/memory/dma.h"
+#include "host/nic/transport/lookahead.h"
 
 /* How many requests past the current one may have their staged source fetched. */
 #define READ_AHEAD_REQUESTS 64
@@ -118,7 +119,8 @@ enum verdict source_copy(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *
 
     if (verdict != VERDICT_DONE || !fragment.data)
         return verdict;
-    copy_bytes(to, fragment.data, fragment.size);
+    copy_and_prefetch(to, fragment.data, fragment.size, lookahead_next_source(qp, fragment.size),
+                      false);
     if (is_staged)
         dma_use_fetched(&qp->requester.dma, fragment.size);
     *size = fragment.size;

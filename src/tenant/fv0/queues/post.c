@@ -156,6 +156,9 @@ static int64_t write_datagram(struct soft_qp *qp, uint32_t index, const struct i
     wqe->remote_address = wr->wr.ud.remote_qpn;
     wqe->rkey = wr->wr.ud.remote_qkey;
     *send_wqe_trailer(&qp->send.ring, wqe, struct route) = soft_ah_of(wr->wr.ud.ah)->route;
+    /* A UD WQE has several lines, of which the engine polls only the first. */
+    for (uint32_t at = CACHE_LINE; at < qp->send.ring.stride; at += CACHE_LINE)
+        __builtin_prefetch((uint8_t *)ring_entry(&qp->send.ring, index + 2) + at, 1);
     return size;
 }
 
