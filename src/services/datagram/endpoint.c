@@ -13,6 +13,11 @@
 
 /* How often a loop that never sleeps checks its descriptors, which costs a system call. */
 #define CHECK_INTERVAL_NS MILLISECOND
+/*
+ * On fv0 the second of consecutive empty polls may yield the core. The third then finds what has
+ * arrived meanwhile, without first running the timers.
+ */
+#define POLLS_PER_STEP 3
 #define LINGER_NS (200 * MILLISECOND)
 
 static int parse_device(const char *text, char name[IBV_SYSFS_NAME_MAX], struct adapter_spec *spec,
@@ -173,16 +178,15 @@ static bool advance(struct endpoint *endpoint)
     return has_worked;
 }
 
-/*
- * Processes one batch, and returns whether anything happened. On fv0 an empty poll may yield the
- * core, so with `may_wait` the CQ is polled again at once for what arrived meanwhile.
- */
+/* Processes one batch, and returns whether anything happened. */
 static bool step(struct endpoint *endpoint, bool may_wait)
 {
     struct queues *queues = &endpoint->queues;
-    bool has_worked =
-        !can_receive(queues) && (queues_poll(queues) > 0 || (may_wait && queues_poll(queues) > 0));
+    int polls = can_receive(queues) ? 0 : may_wait ? POLLS_PER_STEP : 1;
+    bool has_worked = false;
 
+    while (polls-- && !has_worked)
+        has_worked = queues_poll(queues) > 0;
     endpoint->now_ns = clock_now_ns();
     if (unlikely(endpoint->now_ns >= endpoint->next_check_ns))
         has_worked |= check_descriptors(endpoint);

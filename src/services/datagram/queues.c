@@ -13,11 +13,28 @@
 #define GRH_OFFSET (CACHE_LINE - GRH_BYTES)
 #define SENDS_PER_SIGNAL 64
 #define RECEIVES_PER_POST 16
+#define LINES_AHEAD 8
 #define RECEIVE_ID 0 /* A send's wr_id is its value of `sent`, which starts at 1. */
 
 static uint8_t *buffer_at(const struct queues *queues, size_t index)
 {
     return queues->memory.bytes + index * queues->stride;
+}
+
+/*
+ * The buffer for the next send. Short sends, such as the headers of zero-copy packets, take
+ * adjacent cache lines, so that the CPU and the device do not touch a new page for each.
+ */
+static uint8_t *send_buffer(const struct queues *queues, uint32_t size)
+{
+    size_t first = queues->io.receive_depth, index = queues->io.sent % PACKET_IO_DEPTH;
+
+    if (size > CACHE_LINE)
+        return buffer_at(queues, first + index);
+
+    uint8_t *lines = buffer_at(queues, first + PACKET_IO_DEPTH);
+    __builtin_prefetch(lines + (index + LINES_AHEAD) % PACKET_IO_DEPTH * CACHE_LINE, 1);
+    return lines + index * CACHE_LINE;
 }
 
 static void post_sends(struct queues *queues)
@@ -40,7 +57,7 @@ static uint8_t *queue_send(struct packet_io *io, const struct endpoint_address *
                            const struct zero_copy *zero_copy)
 {
     struct queues *queues = container_of(io, struct queues, io);
-    uint8_t *bytes = buffer_at(queues, io->receive_depth + io->sent % PACKET_IO_DEPTH);
+    uint8_t *bytes = send_buffer(queues, size);
     struct ibv_ah *ah = routes_find(&queues->routes, to, io);
 
     if (unlikely(!ah)) {
@@ -127,7 +144,6 @@ static void note_arrival(struct queues *queues, const struct ibv_wc *completion)
     bool is_whole = completion->status == IBV_WC_SUCCESS && completion->wc_flags & IBV_WC_GRH &&
                     completion->byte_len >= GRH_BYTES;
 
-    __builtin_prefetch(buffer + CACHE_LINE);
     read_sender(queues, completion, buffer + GRH_OFFSET, &datagram->from);
     datagram->bytes = buffer + CACHE_LINE;
     /* A bad receive becomes an empty datagram, which the protocol counts as malformed. */
@@ -137,11 +153,27 @@ static void note_arrival(struct queues *queues, const struct ibv_wc *completion)
         queues->next_arrival = 0;
 }
 
+/* Prefetches the GRH and the first bytes of each of the next `count` arrivals. */
+static void prefetch_arrivals(const struct queues *queues, int count)
+{
+    for (uint32_t index = queues->next_arrival; count-- > 0;) {
+        __builtin_prefetch(buffer_at(queues, index));
+        __builtin_prefetch(buffer_at(queues, index) + CACHE_LINE);
+        if (++index == queues->io.receive_depth)
+            index = 0;
+    }
+}
+
 int queues_poll(struct queues *queues)
 {
     struct ibv_wc completions[QUEUES_BATCH];
-    int count = queues->has_failed ? 0 : ibv_poll_cq(queues->cq, QUEUES_BATCH, completions);
 
+    /* If a datagram has arrived, its cache misses then overlap with that of its CQE. */
+    prefetch_arrivals(queues, 1);
+
+    int count = queues->has_failed ? 0 : ibv_poll_cq(queues->cq, QUEUES_BATCH, completions);
+    if (count > 1)
+        prefetch_arrivals(queues, count);
     queues->has_failed |= count < 0;
     for (int i = 0; i < count; i++) {
         const struct ibv_wc *completion = &completions[i];
@@ -235,7 +267,8 @@ int queues_open(struct queues *queues, const struct adapter_spec *spec, uint32_t
     routes_init(&queues->routes, queues->pd, adapter, traffic_class);
     if ((error = create_qp(queues, reason)) ||
         (error = registered_create(&queues->memory, queues->pd, NULL,
-                                   (size_t)(io->receive_depth + PACKET_IO_DEPTH) * queues->stride,
+                                   (size_t)(io->receive_depth + PACKET_IO_DEPTH) * queues->stride +
+                                       (size_t)PACKET_IO_DEPTH * CACHE_LINE,
                                    0, reason)))
         return error;
     memcpy(io->own.address.gid, adapter->gid.raw, sizeof(adapter->gid));

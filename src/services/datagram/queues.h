@@ -18,7 +18,7 @@ struct queues {
     struct ibv_comp_channel *channel;
     struct ibv_cq *cq;
     struct ibv_qp *qp;
-    struct registered memory; /* The receive buffers, followed by the send buffers. */
+    struct registered memory; /* Receive buffers, send buffers, and lines for short sends. */
     uint32_t stride, inline_bytes;
     bool has_failed;
     uint64_t unroutable;

@@ -1,9 +1,12 @@
 #include "services/rpc/core.h"
 
+#include "base/copy.h"
 #include "services/datagram/options.h"
 
 /* Below this size, a copy costs less than a second SGE and a signalled completion. */
 #define MIN_ZERO_COPY_BYTES 512
+/* A larger message's buffer is unlikely to be in this core's caches. */
+#define MAX_CACHED_BYTES MIB
 #define HOUR (3600 * SECOND)
 
 static_assert(FV_RPC_MAX_SIZE == POOL_CHUNK_BYTES, "a message fits one buffer");
@@ -83,6 +86,16 @@ bool core_check_part(struct rpc_core *core, const struct rpc_packet *packet, uin
         return true;
     core->stats.malformed_packets++;
     return false;
+}
+
+void core_place_part(uint8_t *message, const struct rpc_packet *packet, uint32_t packet_bytes)
+{
+    size_t offset = (size_t)packet->header.index * packet_bytes;
+    bool prefetches = packet->header.size > MAX_CACHED_BYTES &&
+                      offset + 2 * (size_t)packet_bytes <= packet->header.size;
+
+    copy_and_prefetch(message + offset, packet->payload, packet->payload_size,
+                      prefetches ? message + offset + packet_bytes : NULL, true);
 }
 
 static bool is_for_server(uint8_t kind)

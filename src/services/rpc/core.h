@@ -91,6 +91,9 @@ bool core_read_greeting(struct rpc_core *core, const struct rpc_packet *packet,
                         struct rpc_greeting *greeting);
 bool core_check_part(struct rpc_core *core, const struct rpc_packet *packet, uint32_t packet_bytes);
 
+/* Copies the payload of a packet that core_check_part() has accepted to its place in `message`. */
+void core_place_part(uint8_t *message, const struct rpc_packet *packet, uint32_t packet_bytes);
+
 /* The payload of a full packet, between this endpoint and the greeting's sender. */
 static inline uint32_t core_packet_bytes(const struct rpc_core *core,
                                          const struct rpc_greeting *greeting)

@@ -240,8 +240,7 @@ static void receive(struct rpc_core *core, struct rpc_server_session *session,
         ++*(is_early ? &core->stats.early_packets : &core->stats.stale_packets);
     } else {
         if (request->data_buffer)
-            memcpy((uint8_t *)request->data_buffer + (size_t)header->index * session->packet_bytes,
-                   packet->payload, packet->payload_size);
+            core_place_part(request->data_buffer, packet, session->packet_bytes);
         request->received++;
     }
     if (request->received == request->count)

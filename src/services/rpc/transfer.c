@@ -225,11 +225,8 @@ static void take_response(struct call *call, const struct rpc_packet *packet, ui
         note_progress(call, call->answered, is_early, header->round, now_ns);
         return;
     }
-
-    uint8_t *to =
-        (uint8_t *)call->submission.response + (size_t)header->index * session->packet_bytes;
-    if (to != packet->payload)
-        memcpy(to, packet->payload, packet->payload_size);
+    if (call->submission.response != packet->payload)
+        core_place_part(call->submission.response, packet, session->packet_bytes);
     if (header->index + 1 == call->count)
         call_end(call, 0);
     else
