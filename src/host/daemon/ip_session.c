@@ -134,6 +134,7 @@ static int acquire_resources(struct ip_attachment *attachment, struct port_tenan
         return error;
     interface->page = (struct ip_page *)attachment->segment->base;
     ip_transmit_init(interface, tenant);
+    kernel_meter_init(&attachment->meter, tenant);
     if ((attachment->netns_fd = fcntl(command->received->fds[1], F_DUPFD_CLOEXEC, 0)) < 0)
         return -errno;
     if ((attachment->wake_fd = engine_open_waker(engine)) < 0)
@@ -168,6 +169,7 @@ static void unlink_interface(void *argument)
     doorbell_poller_remove(&interface->nic->engine->poller, &interface->doorbell);
     event_cancel(&interface->events, &interface->event);
     ip_transmit_stop(interface);
+    job_cancel(&attachment_of(interface)->meter.job);
 }
 
 static int put_in_service(struct ip_interface *interface, struct reason *reason)

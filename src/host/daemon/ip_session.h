@@ -6,8 +6,10 @@
  */
 #pragma once
 
+#include "abi/datapath.h"
 #include "host/nic/control/command.h"
 #include "host/nic/ip/interface.h"
+#include "host/nic/ip/kernel_meter.h"
 #include "host/policy/registry.h"
 
 /* An IP interface, with what only session threads use. */
@@ -21,6 +23,14 @@ struct ip_attachment {
     uint64_t id;         /* Random, and never zero. */
     uint32_t members;    /* The open connections that have entered the namespace. */
     bool has_new_member; /* Since the last IP_RELEASE. */
+
+    /* For the kernel's datapath, under the NIC's `ip_lock`. */
+    struct datapath_tap tap;
+    uint32_t setups; /* How often the relay has configured its tap device. */
+    struct kernel_meter meter;
+    struct {
+        uint64_t sent_bytes, sent_packets, granted_bps;
+    } report; /* The helper's current report and its answer, on their way to and from the engine. */
 };
 
 /* Zeroed memory is a session that has made no such request. */

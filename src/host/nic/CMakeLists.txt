@@ -16,7 +16,8 @@ add_library(nic STATIC
     transport/loopback_capture.c transport/qp_job.c transport/request_packet.c transport/requester.c
     transport/responder.c transport/slow_path.c transport/source.c transport/timing_model.c transport/wqe_burst.c
     transport/xrc_select.c
-    ip/admission.c ip/answers.c ip/delivery.c ip/filter.c ip/interface.c ip/transmit.c
+    ip/admission.c ip/answers.c ip/delivery.c ip/filter.c ip/interface.c ip/kernel_meter.c
+    ip/transmit.c
     wire/demux.c wire/receive.c wire/tunnel_receive.c wire/wire.c wire/wire_requester.c
     wire/wire_responder.c wire/wire_transport.c
     control/address.c control/command.c control/context_verbs.c control/cq_verbs.c

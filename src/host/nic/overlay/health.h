@@ -27,6 +27,7 @@ struct health {
     _Atomic enum health_state state; /* Any thread may read this. */
     uint32_t unanswered, answered;   /* Consecutive probes. */
     struct unready_networks unready; /* From the latest answer. */
+    _Atomic uint64_t switch_mac; /* Likewise; see struct tunnel_probe. Any thread may read this. */
 };
 
 /* Call this before each probe is sent. */

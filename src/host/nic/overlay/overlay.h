@@ -56,6 +56,8 @@ struct overlay {
     struct unready_networks unready; /* Only the net agent writes this, in an engine_call(). */
     /* NULL unless the host is a service node, or a gateway of multicast groups. */
     struct replicator *replicator;
+    /* The helper's session renews these while the kernel's datapath runs on this host. */
+    _Atomic uint64_t switch_mac, switch_until_ns;
     struct flow_entry flows[OVERLAY_FLOWS]; /* Direct-mapped. */
     struct remote_members remote_members;
 };
@@ -90,6 +92,12 @@ static inline const struct net_table *overlay_lock(struct overlay *overlay)
 static inline void overlay_unlock(struct overlay *overlay)
 {
     pthread_rwlock_unlock(&overlay->lock);
+}
+
+/* Returns the MAC address of this host's switch in the kernel, or zero unless its helper runs. */
+static inline uint64_t overlay_own_switch(const struct overlay *overlay, uint64_t now_ns)
+{
+    return now_ns < overlay->switch_until_ns ? overlay->switch_mac : 0;
 }
 
 void overlay_init(struct overlay *overlay, struct engine *engine);
