@@ -39,6 +39,7 @@
 
 #define LINK_COUNTERS(X)                                                                          \
     X(sent_packets, "Packets of QPs that the kernel took")                                        \
+    X(replicated_packets, "Copies of other hosts' broadcast and multicast that this host sent")   \
     X(unsent_packets, "Packets that the kernel refused, or that had no way to their peer")        \
     X(received_packets, "Packets that were read from the socket, whatever became of them")        \
     X(missed_packets, "Datagrams that the kernel dropped because the socket was full")            \

@@ -170,7 +170,11 @@ static bool is_intercepted(const struct host *from, const struct address_vector 
         return true;
     if (network.payload_filter && network.payload_filter(from, av, bytes, size))
         return true;
-    if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}))
+    if (vxlan_read_challenge(bytes, end, &(struct vxlan_challenge){0}) ||
+        tunnel_probe_read(bytes, end, &(struct tunnel_probe){0}))
+        return false;
+    /* A replicated frame is opaque to the host that copies it. */
+    if (!start && av->port != ROCE_UDP_PORT)
         return false;
     if (!link_find_tunnel_peer(from->nic->overlay.keyring, av))
         end = size;

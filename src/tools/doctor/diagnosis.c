@@ -57,6 +57,7 @@ int diagnosis_run(struct diagnosis *diagnosis, bool as_json)
     diagnosis_check_host(diagnosis);
     diagnosis_check_rules(diagnosis);
     diagnosis_check_tunnels(diagnosis);
+    diagnosis_check_roles(diagnosis);
     for (uint32_t i = 0; i < diagnosis->snapshot->port_count; i++)
         diagnosis_check_port(diagnosis, &diagnosis->snapshot->ports[i]);
 

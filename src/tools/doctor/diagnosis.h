@@ -30,6 +30,7 @@ json_t *diagnosis_add(struct diagnosis *diagnosis, enum severity severity, const
                       const char *format, ...) PRINTF_LIKE(4);
 
 void diagnosis_check_host(struct diagnosis *diagnosis);
+void diagnosis_check_roles(struct diagnosis *diagnosis);
 void diagnosis_check_rules(struct diagnosis *diagnosis);
 void diagnosis_check_tunnels(struct diagnosis *diagnosis);
 void diagnosis_check_port(struct diagnosis *diagnosis, const struct port_snapshot *port);

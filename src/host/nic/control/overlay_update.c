@@ -1,6 +1,9 @@
 #include "host/nic/control/overlay_update.h"
 
+#include "host/nic/control/failover.h"
 #include "host/nic/control/qp_acl.h"
+#include "host/nic/link/liveness.h"
+#include "host/nic/link/replicator.h"
 #include "host/nic/link/tunnel_auth.h"
 #include "params/network.h"
 
@@ -26,6 +29,29 @@ static int open_socket(const struct nic *nic, struct overlay_update *update, str
     return engine_watch_socket(nic->engine, update->socket.fd, reason);
 }
 
+static int prepare_replication(const struct overlay *overlay, struct overlay_update *update,
+                               struct reason *reason)
+{
+    const struct net_table *table = update->table;
+    bool replicates = table->is_service_node;
+
+    for (uint32_t i = 0; i < table->network_count; i++) {
+        const struct carried_network *network = &table->networks[i];
+        const struct carried_network *old = net_find_network(overlay->table, network->id);
+        bool was_served = old && old->uses_service_nodes;
+
+        replicates |= network->group_count != 0;
+        update->lacks_members |=
+            network->uses_service_nodes
+                ? table->is_service_node && !(was_served && overlay->table->is_service_node)
+                : was_served;
+    }
+    update->keeps_replicator = replicates && overlay->replicator && overlay->link == update->link;
+    return replicates && !update->keeps_replicator
+               ? replicator_create(&update->replicator, update->link, reason)
+               : 0;
+}
+
 int overlay_update_prepare(struct nic *nic, const struct net_table *table, const char *secret_path,
                            struct overlay_update *update, struct reason *reason)
 {
@@ -40,20 +66,36 @@ int overlay_update_prepare(struct nic *nic, const struct net_table *table, const
     int error = is_open_at(update->link, table->vxlan_port) ? 0 : open_socket(nic, update, reason);
     if (error || !table->daemon_count)
         return error;
-    return keyring_create(&update->keyring, table, nic->overlay.keyring, secret_path, reason);
+    error = keyring_create(&update->keyring, table, nic->overlay.keyring, secret_path, reason);
+    return error ? error : prepare_replication(&nic->overlay, update, reason);
 }
 
 void overlay_update_abandon(struct overlay_update *update)
 {
     keyring_free(update->keyring);
+    replicator_free(update->replicator);
     if (update->socket.fd >= 0)
         udp_close(&update->socket);
 }
 
 struct swap_call {
     struct overlay *overlay;
-    struct overlay_update *update; /* On return, this holds the old socket and keyring. */
+    struct overlay_update *update; /* On return, this holds what is no longer in use. */
 };
+
+static void swap_replicators(struct overlay *overlay, struct overlay_update *update)
+{
+    struct replicator *old = overlay->replicator;
+
+    if (update->lacks_members)
+        remote_members_distrust(&overlay->remote_members, overlay->engine->now_ns);
+    if (update->keeps_replicator)
+        return;
+    if (old)
+        replicator_stop(old);
+    overlay->replicator = update->replicator;
+    update->replicator = old;
+}
 
 static void swap_tables(void *argument)
 {
@@ -77,6 +119,9 @@ static void swap_tables(void *argument)
     overlay->keyring = update->keyring;
     update->keyring = old;
     tunnel_auth_restart(overlay);
+    liveness_restart(overlay);
+    failover_choose(overlay);
+    swap_replicators(overlay, update);
 }
 
 void overlay_update_install(struct nic *nic, struct overlay_update *update)

@@ -14,6 +14,9 @@ struct overlay_update {
     /* A new VXLAN socket. The descriptor is negative if no socket was opened. */
     struct udp_socket socket;
     struct keyring *keyring;
+    struct replicator *replicator; /* A new replicator, or NULL. */
+    bool keeps_replicator;         /* The overlay's replicator stays in use. */
+    bool lacks_members;            /* The host starts to need announcements that it has not had. */
 };
 
 /*

@@ -125,15 +125,6 @@ static enum step send_unicast(struct ip_interface *interface)
                : STEP_DONE;
 }
 
-/* The receivers of a group apply the rules, which a plain VXLAN peer cannot do. */
-static bool may_receive_group(const struct overlay *overlay, const struct carried_network *network,
-                              const union ibv_gid *host)
-{
-    const struct flows *flows = &network->flows;
-
-    return keyring_find(overlay->keyring, host) || (!flows->rule_count && flows->allows_by_default);
-}
-
 /* Each step sends to one other host, and the last step delivers within this host. */
 static enum step send_to_group(struct ip_interface *interface)
 {
@@ -151,8 +142,7 @@ static enum step send_to_group(struct ip_interface *interface)
         ip_deliver_to_group(interface->nic, network->id, &arrival);
         return STEP_DONE;
     }
-    if (may_receive_group(overlay, network, target.host) &&
-        !send_to_host(interface, &target, network->id, &addressee))
+    if (!send_to_host(interface, &target, network->id, &addressee))
         return STEP_BLOCKED;
     transmission->host_cursor = cursor;
     return STEP_UNFINISHED;

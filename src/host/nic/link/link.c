@@ -117,8 +117,10 @@ static void encapsulate(const struct link *link, const struct address_vector *av
     uint32_t prefix = link_prefix_size(av);
 
     icrc_write(&fields, buffer->bytes + prefix, size);
-    if (prefix)
+    if (prefix) {
         vxlan_write(av->tunnel.network, &fields, size, buffer->bytes);
+        vxlan_set_replicate(buffer->bytes, av->tunnel.replicates);
+    }
     buffer->size = prefix + size;
 }
 

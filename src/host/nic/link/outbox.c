@@ -21,6 +21,7 @@ static bool may_extend(const struct outbox *outbox, const struct udp_datagram *b
 {
     return gid_equals(&batch->av.peer, &av->peer) &&
            tunnel_equals(&batch->av.tunnel, &av->tunnel) &&
+           batch->av.tunnel.replicates == av->tunnel.replicates &&
            batch->av.traffic_class == av->traffic_class && batch->av.hop_limit == av->hop_limit &&
            size <= batch->segment_size && batch->size % batch->segment_size == 0 &&
            batch->size + size <= UDP_LARGEST_BYTES &&
@@ -110,6 +111,8 @@ static void finalize_packets(const struct outbox *outbox, const struct udp_datag
             memcpy(packet - prefix, batch->bytes, prefix);
         else
             vxlan_write(batch->av.tunnel.network, &fields, size, packet - prefix);
+        if (unlikely(batch->av.tunnel.replicates))
+            vxlan_set_replicate(packet - prefix, true);
         if (tunnel_peer)
             keyring_sign(tunnel_peer, &keyring->signer, packet - prefix, prefix + size);
     }

@@ -96,9 +96,13 @@ static const union ibv_gid *visit_daemon(struct walk *walk)
     return keyring_find(walk->overlay->keyring, host) ? host : NULL;
 }
 
+/* The receivers apply the rules, which a plain VXLAN peer cannot do. */
 static const union ibv_gid *visit_plain_peer(struct walk *walk)
 {
-    return walk->is_broadcast && walk->index < walk->network->plain_host_count
+    const struct flows *flows = &walk->network->flows;
+
+    return walk->is_broadcast && !flows->rule_count && flows->allows_by_default &&
+                   walk->index < walk->network->plain_host_count
                ? &walk->network->plain_hosts[walk->index++]
                : enter(walk, STAGE_END);
 }
