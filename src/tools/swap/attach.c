@@ -10,6 +10,7 @@
 #include <sys/swap.h>
 #include <unistd.h>
 
+#include "services/swap/export/export.h"
 #include "services/swap/export/nbd_device.h"
 #include "tools/common/child.h"
 #include "tools/swap/tools.h"
@@ -72,6 +73,11 @@ static json_t *find_export(json_t *status, const char *name)
     return NULL;
 }
 
+static bool charges_by_cgroup(json_t *status)
+{
+    return strcmp(text_at_or(status, "charge_by", ""), "cgroup") == 0;
+}
+
 static int connect_device(json_t *status, struct nbd_attachment *attachment)
 {
     struct nbd_target target = {text_at(status, "socket"), attachment->name,
@@ -81,7 +87,7 @@ static int connect_device(json_t *status, struct nbd_attachment *attachment)
 
     if (access("/sys/module/nbd", F_OK) && run_on("modprobe", "nbd"))
         return -ENODEV;
-    attachment->queues = min_u64(sysconf(_SC_NPROCESSORS_ONLN), SWAP_CORES);
+    attachment->queues = kernel_connections(charges_by_cgroup(status));
 
     int error = nbd_device_connect(&target, attachment->queues, &device, &reason);
     if (error)
@@ -155,37 +161,29 @@ static int disconnect_device(const char *path, const char *device)
     nbd_device_parse(device, &number);
 
     int error = nbd_device_disconnect(number, &reason);
-    if (error)
+    if (error || controls_restore_queue(device, &reason))
         log_line("%s", reason.text);
     return error;
 }
 
-/*
- * The export has reserved memory for requests of this size. Newer kernels would send larger ones.
- */
-static int limit_requests(const char *device)
+/* Changing the I/O scheduler stops the queue and needs memory, so it must come before swapon(). */
+static int prepare_queue(json_t *status, const char *device)
 {
-    char path[100];
+    struct reason reason;
+    int error = charges_by_cgroup(status)
+                    ? controls_queue_by_cgroup(device, threads_per_connection(true), &reason)
+                    : 0;
 
-    snprintf(path, sizeof(path), "/sys/block%s/queue/max_sectors_kb", strrchr(device, '/'));
-
-    int fd = open(path, O_WRONLY | O_CLOEXEC);
-    int error =
-        fd < 0 || dprintf(fd, "%u", (unsigned)(KERNEL_REQUEST_BYTES / KIB)) < 0 ? -errno : 0;
-
-    if (error)
-        log_line("cannot write %s: %s", path, strerror(-error));
-    if (fd >= 0)
-        close(fd);
+    /* The export has reserved memory for requests of this size. Newer kernels would send larger. */
+    if (error || (error = controls_limit_requests(device, KERNEL_REQUEST_BYTES, &reason)))
+        log_line("%s", reason.text);
     return error;
 }
 
 static int begin_swapping(const char *device, int priority)
 {
-    int error = limit_requests(device);
+    int error = run_on("mkswap --quiet", device);
 
-    if (!error)
-        error = run_on("mkswap --quiet", device);
     if (!error && swapon(device, SWAP_FLAG_DISCARD | DISCARD_PAGES |
                                      (priority < 0 ? 0 : SWAP_FLAG_PREFER | priority))) {
         error = -errno;
@@ -228,7 +226,7 @@ int swap_attach(json_t *status, const struct attach_options *options)
     if ((error = prepare()) || (error = command_require("mkswap", "util-linux")) ||
         (error = connect_device(status, &request.attachment)))
         return error;
-    if ((error = register_device(path, &request)) ||
+    if ((error = prepare_queue(status, device)) || (error = register_device(path, &request)) ||
         (error = begin_swapping(device, options->priority))) {
         if (!number_at(chosen, "stored_bytes"))
             discard_all(device);

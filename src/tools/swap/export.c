@@ -142,6 +142,11 @@ static int set_measure(void *target, const char *text, struct reason *reason)
                         &settings_of(target)->switches.measures_bandwidth, reason);
 }
 
+static int set_charge_by(void *target, const char *text, struct reason *reason)
+{
+    return parse_choice(text, "core", "cgroup", &settings_of(target)->charges_by_cgroup, reason);
+}
+
 static int set_ramp(void *target, const char *text, struct reason *reason)
 {
     return parse_choice(text, "singly", "at-once", &settings_of(target)->switches.ramps_at_once,
@@ -195,6 +200,9 @@ static const struct command_spec command = {
             {"not-for-swap", NULL, "do not lock memory or become an I/O flusher", set_not_for_swap},
             {"start-empty", NULL, "free the pages of an export that died at this socket",
              set_start_empty},
+            {"charge-by", "WHAT",
+             "what tells the kernel's applications apart: core or cgroup (default: core)",
+             set_charge_by},
             {"scheduler", "WHEN", "on-demand, always or off (default: on-demand)", set_scheduler},
             {"measure", "LOAD", "what starts it: latency or bandwidth (default: latency)",
              set_measure},

@@ -95,7 +95,7 @@ static void execute_nbdkit(struct export_settings *settings, int plugin)
     /* The settings include the secret, so they must not appear on the command line. */
     int fd = memfd_create("fairverbs-swap", 0);
     command_add(&command, "nbdkit --foreground --log=stderr --threads %u --unix",
-                threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
+                threads_per_connection(settings->charges_by_cgroup));
     command_add_word(&command, settings->socket);
     command_add(&command, "/proc/self/fd/%d settings=%d", plugin, fd);
     if (write(fd, settings, sizeof(*settings)) == sizeof(*settings))
@@ -129,9 +129,7 @@ static int prepare_process(const struct export_settings *settings, struct reason
 
 static size_t choose_reserve_bytes(const struct export_settings *settings)
 {
-    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-
-    return settings->is_for_swap ? START_BYTES + cpus * threads_per_connection(cpus) *
+    return settings->is_for_swap ? START_BYTES + kernel_threads(settings->charges_by_cgroup) *
                                                      (KERNEL_REQUEST_BYTES + THREAD_STACK_BYTES)
                                  : 0;
 }

@@ -117,6 +117,15 @@ static void warn_if_core_is_missing(const struct control_request *request)
     }
 }
 
+static void warn_if_cores_are_unused(const struct control_request *request, json_t *status)
+{
+    static const uint8_t no_owners[SWAP_CORES];
+
+    if (strcmp(text_at_or(status, "charge_by", ""), "cgroup") == 0 &&
+        memcmp(request->app_table.owners, no_owners, SWAP_CORES) != 0)
+        log_line("warning: this export charges the kernel's requests by cgroup, and not by core");
+}
+
 static int apply(const struct swap_options *options)
 {
     struct control_request request = {0};
@@ -129,6 +138,7 @@ static int apply(const struct swap_options *options)
     if (!status)
         return -ENOENT;
     warn_if_core_is_missing(&request);
+    warn_if_cores_are_unused(&request, status);
     error = swap_print_status(status);
     json_decref(status);
     return error;

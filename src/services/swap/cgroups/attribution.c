@@ -4,6 +4,11 @@
 
 #include "base/os/thread.h"
 
+/*
+ * While the device's queue is full, a latency-critical request waits in the kernel until two other
+ * requests have completed. So requests are small if there is such an application.
+ */
+#define CRITICAL_REQUEST_BYTES (8 * KIB)
 #define CHECK_NS (250 * MILLISECOND)
 #define PATIENCE_NS (20 * SECOND) /* Less than a command waits for its reply. */
 
@@ -18,7 +23,7 @@ static bool names_cgroup(const struct app_table *app_table)
 
 static bool is_same_plan(const struct attribution_plan *a, const struct attribution_plan *b)
 {
-    bool is_same = a->device == b->device && a->app_table.count == b->app_table.count;
+    bool is_same = strcmp(a->device, b->device) == 0 && a->app_table.count == b->app_table.count;
 
     for (uint32_t i = 0; is_same && i < a->app_table.count; i++)
         is_same = strcmp(a->app_table.cgroups[i], b->app_table.cgroups[i]) == 0 &&
@@ -38,37 +43,34 @@ static void forget_cgroups(struct attribution *attribution)
     memset(attribution->identities, 0, sizeof(attribution->identities));
 }
 
-static void release_device(struct attribution *attribution, dev_t device)
+static unsigned choose_request_bytes(const struct app_table *app_table)
 {
-    if (attribution->labels.is_attached)
-        controls_restore_queue(device, &(struct reason){0});
-    labels_detach(&attribution->labels);
-}
-
-static void take_device(struct attribution *attribution, dev_t device)
-{
-    struct reason *problem = &attribution->device_problem;
-
-    *problem->text = '\0';
-    if (labels_attach(&attribution->labels, device, attribution->pages, problem) ||
-        controls_queue_by_cgroup(device, attribution->depth, problem)) {
-        release_device(attribution, device);
-        log_line("no request is charged by its cgroup: %s", problem->text);
+    for (uint32_t i = 0; i < app_table->count; i++) {
+        if (*app_table->cgroups[i] && app_table->apps[i].is_critical)
+            return CRITICAL_REQUEST_BYTES;
     }
+    return KERNEL_REQUEST_BYTES;
 }
 
 static void adopt_plan(struct attribution *attribution, const struct attribution_plan *plan)
 {
-    bool needs_device = plan->device && names_cgroup(&plan->app_table);
+    struct reason *problem = &attribution->device_problem;
+    struct labels *labels = &attribution->labels;
 
     forget_cgroups(attribution);
-    if (!needs_device || plan->device != attribution->applied.device)
-        release_device(attribution, attribution->applied.device);
-    if (!needs_device)
-        reason_set(&attribution->device_problem, 0, "the shared export is not attached");
-    else if (!attribution->labels.is_attached)
-        take_device(attribution, plan->device);
+    if (!names_cgroup(&plan->app_table) || strcmp(plan->device, attribution->applied.device) != 0)
+        labels_detach(labels);
     attribution->applied = *plan;
+    if (!*plan->device) {
+        reason_set(problem, 0, "the shared export is not attached");
+    } else if (controls_limit_requests(plan->device, choose_request_bytes(&plan->app_table),
+                                       problem) ||
+               (names_cgroup(&plan->app_table) && !labels->is_attached &&
+                labels_attach(labels, controls_device_number(plan->device), attribution->pages,
+                              problem))) {
+        labels_detach(labels);
+        log_line("no request is charged by its cgroup: %s", problem->text);
+    }
 }
 
 /* Sets the weights of each cgroup that is new, and returns the ID to label, or zero. */
@@ -142,10 +144,9 @@ static void *run(void *argument)
     return NULL;
 }
 
-void attribution_init(struct attribution *attribution, uint64_t pages, unsigned depth)
+void attribution_init(struct attribution *attribution, uint64_t pages)
 {
     attribution->pages = pages;
-    attribution->depth = depth;
     pthread_mutex_init(&attribution->lock, NULL);
     pthread_cond_init(&attribution->changed, NULL);
 }
@@ -169,14 +170,14 @@ static void set_all_problems(struct attribution *attribution, const char *text)
 }
 
 void attribution_update(struct attribution *attribution, const struct attribution_plan *plan,
-                        bool checks_now)
+                        bool waits)
 {
     uint64_t end_ns = clock_now_ns() + PATIENCE_NS;
 
     if (!attribution->has_thread && !names_cgroup(&plan->app_table))
         return;
     pthread_mutex_lock(&attribution->lock);
-    if (checks_now || !is_same_plan(plan, &attribution->wanted)) {
+    if (waits || !is_same_plan(plan, &attribution->wanted)) {
         attribution->wanted = *plan;
         attribution->requested_round++;
         pthread_cond_broadcast(&attribution->changed);
@@ -184,9 +185,9 @@ void attribution_update(struct attribution *attribution, const struct attributio
             attribution->has_thread =
                 !thread_start_quiet(&attribution->thread, "swap-cgroups", run, attribution);
         set_all_problems(attribution, attribution->has_thread
-                                          ? "the kernel is still changing the device's queue"
+                                          ? "the export is still setting up the kernel"
                                           : "cannot start a thread");
-        while (attribution->has_thread &&
+        while (waits && attribution->has_thread &&
                attribution->finished_round != attribution->requested_round &&
                await_change(attribution, end_ns))
             continue;

@@ -5,8 +5,9 @@
  * full, BFQ gets the applications' weights (controls.h).
  *
  * A thread of this module keeps the kernel in step with the applications, and with cgroups that
- * come and go. Changing the device's queue waits for the device's requests, so no thread that
- * serves a request or a command may do that. The thread starts when a cgroup is first named.
+ * come and go. That work can wait for the device's requests, or for a lock whose holder waits for
+ * them, so no thread that serves requests or reconnects the device may do the work. The thread
+ * starts when a cgroup is first named.
  */
 #pragma once
 
@@ -14,16 +15,16 @@
 
 #include "services/swap/cgroups/controls.h"
 #include "services/swap/cgroups/labels.h"
+#include "services/swap/config/settings.h"
 
 /* What the export wants. Nothing is attributed without a device, or without a named cgroup. */
 struct attribution_plan {
-    dev_t device; /* Zero while the kernel is not attached. */
+    char device[NBD_DEVICE_SIZE]; /* Empty while the kernel is not attached. */
     struct app_table app_table;
 };
 
 struct attribution {
     uint64_t pages; /* The device's size. */
-    unsigned depth; /* The requests that the export can take from one connection at a time. */
     struct labels labels;
 
     pthread_mutex_t lock; /* Protects the fields from here to `problems`. */
@@ -44,17 +45,17 @@ struct attribution {
 };
 
 /* `attribution` must be zeroed. */
-void attribution_init(struct attribution *attribution, uint64_t pages, unsigned depth);
+void attribution_init(struct attribution *attribution, uint64_t pages);
 
-/* Gives the device's queue and the cgroups their defaults back. No request may be under way. */
+/* Gives the cgroups their default weights back. No request may be under way. */
 void attribution_destroy(struct attribution *attribution);
 
 /*
- * Sets the plan. If the plan has changed or `checks_now` is set, waits some seconds for the kernel
- * to be in step. Only one thread may call this.
+ * Sets the plan. If `waits` is set, waits some seconds for the kernel to be in step. Only one
+ * thread may call this.
  */
 void attribution_update(struct attribution *attribution, const struct attribution_plan *plan,
-                        bool checks_now);
+                        bool waits);
 
 /* The problem of the application with this index in the table. */
 struct reason attribution_problem(struct attribution *attribution, uint32_t index);

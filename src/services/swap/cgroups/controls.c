@@ -28,21 +28,46 @@ static int write_file(const char *path, const char *value, struct reason *reason
                  : 0;
 }
 
-static int set_queue(dev_t device, const struct queue_setting *settings, struct reason *reason)
+dev_t controls_device_number(const char *device)
 {
+    struct stat status;
+
+    return stat(device, &status) == 0 && S_ISBLK(status.st_mode) ? status.st_rdev : 0;
+}
+
+static const char *queue_file(char path[PATH_SIZE], const char *device, const char *file)
+{
+    snprintf(path, PATH_SIZE, "/sys/block%s/queue/%s", strrchr(device, '/'), file);
+    return path;
+}
+
+static int set_queue(const char *device, const struct queue_setting *settings,
+                     struct reason *reason)
+{
+    char path[PATH_SIZE];
     int error = 0;
 
-    for (; !error && settings->file; settings++) {
-        char path[PATH_SIZE];
-
-        snprintf(path, sizeof(path), "/sys/dev/block/%u:%u/queue/%s", major(device), minor(device),
-                 settings->file);
-        error = write_file(path, settings->value, reason);
-    }
+    for (; !error && settings->file; settings++)
+        error = write_file(queue_file(path, device, settings->file), settings->value, reason);
     return error;
 }
 
-int controls_queue_by_cgroup(dev_t device, unsigned depth, struct reason *reason)
+static bool is_under_bfq(const char *device)
+{
+    char path[PATH_SIZE];
+
+    return access(queue_file(path, device, "iosched/max_budget"), F_OK) == 0;
+}
+
+static int reset_queue(const char *device, struct reason *reason)
+{
+    static const struct queue_setting settings[] = {
+        {"scheduler", "none"}, {"nr_requests", NBD_QUEUE_DEPTH}, {"scheduler", "mq-deadline"}, {0}};
+
+    return set_queue(device, settings, reason);
+}
+
+int controls_queue_by_cgroup(const char *device, unsigned depth, struct reason *reason)
 {
     char depth_text[16];
     const struct queue_setting settings[] = {
@@ -50,22 +75,36 @@ int controls_queue_by_cgroup(dev_t device, unsigned depth, struct reason *reason
         {"scheduler", "none"},
         {"nr_requests", depth_text},
         {"scheduler", "bfq"},
-        /* BFQ must not idle the device, favour new processes, or serve one cgroup for long. */
+        /* BFQ must neither idle the device nor favour new processes. */
         {"iosched/slice_idle", "0"},
         {"iosched/low_latency", "0"},
-        {"iosched/max_budget", "256"},
         {0},
     };
 
     snprintf(depth_text, sizeof(depth_text), "%u", depth);
-    return set_queue(device, settings, reason);
+
+    int error = set_queue(device, settings, reason);
+    if (error && !is_under_bfq(device))
+        reset_queue(device, &(struct reason){0});
+    return error;
 }
 
-int controls_restore_queue(dev_t device, struct reason *reason)
+int controls_restore_queue(const char *device, struct reason *reason)
 {
-    static const struct queue_setting settings[] = {
-        {"scheduler", "none"}, {"nr_requests", NBD_QUEUE_DEPTH}, {"scheduler", "mq-deadline"}, {0}};
+    return is_under_bfq(device) ? reset_queue(device, reason) : 0;
+}
 
+int controls_limit_requests(const char *device, unsigned size_bytes, struct reason *reason)
+{
+    char kibibytes[16], sectors[16];
+    const struct queue_setting settings[] = {
+        {"max_sectors_kb", kibibytes},
+        {is_under_bfq(device) ? "iosched/max_budget" : NULL, sectors},
+        {0},
+    };
+
+    snprintf(kibibytes, sizeof(kibibytes), "%u", size_bytes >> 10);
+    snprintf(sectors, sizeof(sectors), "%u", size_bytes >> 9);
     return set_queue(device, settings, reason);
 }
 
@@ -115,9 +154,10 @@ int controls_find_cgroup(const char *cgroup, struct cgroup_identity *identity,
     return 0;
 }
 
-int controls_set_weights(dev_t device, const char *cgroup, const struct app_table *app_table,
+int controls_set_weights(const char *device, const char *cgroup, const struct app_table *app_table,
                          struct reason *reason)
 {
+    dev_t number = controls_device_number(device);
     int error = 0;
 
     for (const char *end = cgroup; !error && *end;) {
@@ -127,7 +167,7 @@ int controls_set_weights(dev_t device, const char *cgroup, const struct app_tabl
         if (app_table)
             snprintf(weight, sizeof(weight), "%u",
                      weights_for_bfq(app_table, cgroup, end - cgroup));
-        snprintf(line, sizeof(line), "%u:%u %s", major(device), minor(device), weight);
+        snprintf(line, sizeof(line), "%u:%u %s", major(number), minor(number), weight);
         error = write_file(file_of(path, cgroup, end - cgroup, "io.bfq.weight"), line, reason);
     }
     return error;

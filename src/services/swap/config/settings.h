@@ -14,6 +14,8 @@
 #define MAX_REPLICAS 4
 #define MAX_PARTITIONS 64
 #define MAX_EXPORT_BYTES (2048 * GIB) /* For all partitions together. */
+#define KERNEL_REQUEST_BYTES (128 * KIB)
+#define NBD_DEVICE_SIZE 32
 #define SOCKET_PATH_SIZE sizeof(((struct sockaddr_un *)0)->sun_path)
 
 /* One NBD export. The shared partition has an empty name. */
@@ -41,6 +43,7 @@ struct export_settings {
     uint32_t partition_count;
     struct partition_settings partitions[MAX_PARTITIONS];
     bool is_for_swap;
+    bool charges_by_cgroup; /* Otherwise the kernel's requests are charged by core. */
     char unsafe_devices[16][IBV_SYSFS_NAME_MAX]; /* Devices whose daemon may be swapped out. */
     struct switches switches;
     struct tuning tuning;

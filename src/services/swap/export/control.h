@@ -8,6 +8,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <unistd.h>
 
 #include "services/swap/config/settings.h"
 
@@ -15,18 +16,29 @@
 #define MAX_SOCKET_PATH (SOCKET_PATH_SIZE - sizeof(CONTROL_SUFFIX))
 /* The suffix of the NBD export name on each of the kernel's connections. */
 #define KERNEL_SUFFIX "@cpus"
-#define KERNEL_REQUEST_BYTES (128 * KIB)
 /* Stacks are small because they are locked in memory, and nbdkit has many threads. */
 #define THREAD_STACK_BYTES (256 * KIB)
-#define NBD_DEVICE_SIZE 32
 #define SWAP_RELEASE FAIRVERBS_VERSION
 
 /*
- * The kernel has a connection per CPU, and each request occupies one of its connection's threads.
+ * Charging by core needs a connection for each CPU. Charging by cgroup needs a single connection,
+ * because BFQ keeps its order only on a device with one queue.
  */
-static inline unsigned threads_per_connection(uint64_t cpus)
+static inline unsigned kernel_connections(bool charges_by_cgroup)
 {
-    return clamp_u64(128 / cpus, 4, 16);
+    return charges_by_cgroup ? 1 : min_u64(sysconf(_SC_NPROCESSORS_ONLN), SWAP_CORES);
+}
+
+/* Each request occupies one of its connection's threads. */
+static inline unsigned threads_per_connection(bool charges_by_cgroup)
+{
+    return charges_by_cgroup ? 32 : clamp_u64(128 / kernel_connections(false), 4, 16);
+}
+
+static inline size_t kernel_threads(bool charges_by_cgroup)
+{
+    return (size_t)kernel_connections(charges_by_cgroup) *
+           threads_per_connection(charges_by_cgroup);
 }
 
 /*

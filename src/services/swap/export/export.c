@@ -1,10 +1,6 @@
 #include "services/swap/export/export.h"
 
 #include <errno.h>
-#include <linux/major.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
-#include <unistd.h>
 
 #include "base/units.h"
 #include "services/swap/export/nbd_device.h"
@@ -80,28 +76,26 @@ struct application *connection_application(const struct nbd_connection *connecti
     bool is_shared = !*partition->settings->config.name;
     struct application *owner = NULL;
 
-    if (is_shared && connection->queue >= 0)
+    if (is_shared && connection->queue >= 0 && swap->settings.charges_by_cgroup)
         owner = swap->by_label[labels_get(&swap->attribution.labels, offset / SWAP_PAGE_BYTES)];
-    if (is_shared && !owner && core >= 0)
+    else if (is_shared && core >= 0)
         owner = swap->owners[core];
     return owner ? owner : &swap->applications[partition - swap->partitions];
 }
 
-void export_follow_cgroups(struct swap_export *swap, bool checks_now)
+void export_follow_cgroups(struct swap_export *swap, bool waits)
 {
     const struct partition *shared = find_partition(swap, "", 0);
-    struct attribution_plan plan = {.app_table = swap->app_table};
-    char device[NBD_DEVICE_SIZE] = "";
-    struct stat status;
 
+    if (!swap->settings.charges_by_cgroup)
+        return;
+
+    struct attribution_plan plan = {.app_table = swap->app_table};
     pthread_mutex_lock(&swap->store.lock);
-    if (shared && swap->settings.is_for_swap)
-        memcpy(device, shared->device, sizeof(device));
+    if (shared)
+        memcpy(plan.device, shared->device, sizeof(plan.device));
     pthread_mutex_unlock(&swap->store.lock);
-    if (*device && stat(device, &status) == 0 && S_ISBLK(status.st_mode) &&
-        major(status.st_rdev) == NBD_MAJOR)
-        plan.device = status.st_rdev;
-    attribution_update(&swap->attribution, &plan, checks_now);
+    attribution_update(&swap->attribution, &plan, waits);
 }
 
 bool export_is_attached(struct swap_export *swap)
@@ -201,7 +195,7 @@ json_t *export_handle_request(struct swap_export *swap, const struct control_req
     if (*request->attachment.device)
         note_attachment(swap, &request->attachment);
     pthread_mutex_unlock(&store->lock);
-    export_follow_cgroups(swap, request->has_app_table);
+    export_follow_cgroups(swap, request->has_app_table || request->attachment.queues);
     return export_describe(swap);
 }
 
@@ -218,8 +212,7 @@ int export_open(struct swap_export *swap, struct swap_state *state, struct reaso
 
     const struct partition *shared = find_partition(swap, "", 0);
     attribution_init(&swap->attribution,
-                     shared ? shared->settings->size_bytes / SWAP_PAGE_BYTES : 0,
-                     threads_per_connection(sysconf(_SC_NPROCESSORS_ONLN)));
+                     shared ? shared->settings->size_bytes / SWAP_PAGE_BYTES : 0);
 
     int error = store_open(&swap->store, settings, state, reason);
     if (error)

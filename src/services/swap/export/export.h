@@ -63,7 +63,7 @@ void export_disconnect(struct nbd_connection *connection);
 
 /*
  * The application that the request at `offset` in the partition is charged to. On the shared
- * partition, that is the owner of the request's cgroup, or else of the connection's core. Otherwise
+ * partition, that is the owner of the request's cgroup, or of the connection's core. Otherwise
  * it is the partition's own application.
  */
 struct application *connection_application(const struct nbd_connection *connection,
@@ -71,9 +71,9 @@ struct application *connection_application(const struct nbd_connection *connecti
 
 /*
  * Tells the attribution by cgroup of the applications and of the shared partition's device. The
- * command thread calls this regularly. `checks_now` is as for attribution_update().
+ * command thread calls this regularly. `waits` is as for attribution_update().
  */
-void export_follow_cgroups(struct swap_export *swap, bool checks_now);
+void export_follow_cgroups(struct swap_export *swap, bool waits);
 
 /* Whether the kernel has attached any partition, or is about to. */
 bool export_is_attached(struct swap_export *swap);

@@ -106,8 +106,8 @@ static void reserve_memory(void)
     mallopt(M_TRIM_THRESHOLD, -1);
 
     /* nbdkit allocates each thread's buffer as requests arrive, which is when memory is short. */
-    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    size_t size = SPARE_HEAP_BYTES + cpus * threads_per_connection(cpus) * KERNEL_REQUEST_BYTES;
+    size_t size =
+        SPARE_HEAP_BYTES + kernel_threads(swap.settings.charges_by_cgroup) * KERNEL_REQUEST_BYTES;
     void *reserve = malloc(size);
 
     if (reserve)

@@ -91,7 +91,9 @@ static json_t *add_cgroup(json_t *description, struct swap_export *swap,
     for (uint32_t i = 0; i < swap->app_table.count; i++) {
         if (swap->by_label[1 + i] == application && *swap->app_table.cgroups[i]) {
             cgroup = swap->app_table.cgroups[i];
-            problem = attribution_problem(&swap->attribution, i);
+            problem = swap->settings.charges_by_cgroup
+                          ? attribution_problem(&swap->attribution, i)
+                          : (struct reason){"the export was started without --charge-by cgroup"};
         }
     }
     json_object_update_new(description,
@@ -142,8 +144,9 @@ json_t *export_describe(struct swap_export *swap)
 
     const struct store *store = &copy->store;
     json_t *status = json_pack(
-        "{s:i, s:b, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "pid",
-        getpid(), "for_swap", copy->settings.is_for_swap, "replicas", copy->settings.replicas,
+        "{s:i, s:b, s:s, s:i, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:I, s:o, s:o, s:o, s:o}", "pid",
+        getpid(), "for_swap", copy->settings.is_for_swap, "charge_by",
+        copy->settings.charges_by_cgroup ? "cgroup" : "core", "replicas", copy->settings.replicas,
         "chunk_bytes", bytes_of(store->chunk_pages), "stored_bytes", bytes_of(counts.present),
         "degraded_bytes", bytes_of(counts.degraded), "unreachable_bytes",
         bytes_of(counts.unreachable), "lost_bytes", bytes_of(counts.lost), "rebuilt_bytes",
