@@ -279,8 +279,7 @@ const struct carried_router *net_find_uplink(const struct net_table *table, cons
     for (uint32_t i = 0; table && i < table->router_count; i++) {
         const struct carried_router *router = &table->routers[i];
 
-        if (router->logical.has_uplink && strcmp(router->logical.name, name) == 0 &&
-            net_is_reached_through(&router->uplink, &table->host))
+        if (net_serves_uplink(router, &table->host) && strcmp(router->logical.name, name) == 0)
             return router;
     }
     return NULL;

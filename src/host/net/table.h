@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "host/net/intent.h"
+#include "host/net/nat.h"
 
 /* How fit a gateway is to relay for a location, from worst to best. */
 enum gateway_state {
@@ -83,6 +83,12 @@ struct carried_router {
     struct net_location uplink;
 };
 
+/* Whether `host` is the gateway or the standby of the router's uplink. */
+static inline bool net_serves_uplink(const struct carried_router *router, const union ibv_gid *host)
+{
+    return router->logical.has_uplink && net_is_reached_through(&router->uplink, host);
+}
+
 struct local_endpoint {
     char name[LIMIT_NAME_SIZE];
     uint32_t network;
@@ -111,6 +117,10 @@ struct net_table {
     struct net_account *accounts;      /* By name. */
     uint32_t router_count;
     struct carried_router *routers;
+    /* What NAT keeps tenants away from. The hosts are listed only if this host serves an uplink. */
+    struct nat_ports closed_ports;
+    uint32_t closed_host_count;
+    union ibv_gid *closed_hosts;
     bool is_service_node;
     uint32_t service_node_count; /* Zero unless a network of the table uses service nodes. */
     union ibv_gid service_nodes[INTENT_MAX_SERVICE_NODES];

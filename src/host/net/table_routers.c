@@ -58,6 +58,22 @@ static bool add_ports(struct net_table *table, const struct intent_network *sour
     return true;
 }
 
+static bool list_closed(struct net_table *table, const struct intent *intent)
+{
+    bool serves_uplink = false;
+
+    for (uint32_t i = 0; i < table->router_count; i++)
+        serves_uplink |= net_serves_uplink(&table->routers[i], &table->host);
+    if (!serves_uplink)
+        return true;
+    table->closed_ports = nat_closed_ports(intent);
+    if (!(table->closed_hosts = calloc(intent->host_count, sizeof(*table->closed_hosts))))
+        return false;
+    for (uint32_t i = 0; i < intent->host_count; i++)
+        table->closed_hosts[table->closed_host_count++] = intent->hosts[i].address;
+    return true;
+}
+
 bool table_routers_add(struct net_table *table, const struct intent *intent, bool *is_peer)
 {
     uint32_t *indices = calloc(intent->router_count + 1, sizeof(*indices)), count = 0;
@@ -75,7 +91,7 @@ bool table_routers_add(struct net_table *table, const struct intent *intent, boo
     for (uint32_t i = 0; is_added && count && i < intent->network_count; i++)
         is_added = add_ports(table, &intent->networks[i], indices);
     free(indices);
-    return is_added;
+    return is_added && list_closed(table, intent);
 }
 
 void table_routers_free(struct net_table *table)
@@ -85,4 +101,5 @@ void table_routers_free(struct net_table *table)
     for (uint32_t i = 0; i < table->router_count; i++)
         net_router_free(&table->routers[i].logical);
     free(table->routers);
+    free(table->closed_hosts);
 }
