@@ -96,6 +96,30 @@ test_multicast_goes_to_member_hosts_only() { # labels: quick
     stop_daemons
 }
 
+# udaddy's server offers a UD service at port 7174, and replies to its client.
+test_ud_service_is_reached_by_its_port_and_may_reply() { # labels: long
+    cable a b
+    start_networks '.networks[] += {default: "deny"}
+        | .networks[0].rules = [{action: "allow", from: "red-a", protocol: "ud", port: 7174}]
+        | .networks[1].rules = [{action: "allow", from: "blue-a", protocol: "ud"}]'
+    call_between a:red-a b:red-b
+    serve_and_call udaddy -- -s 198.51.100.102
+    call_between a:red-a a:red-a2
+    serve_and_call udaddy -- -s 198.51.100.103
+
+    # These QPs are no service, and these datagrams answer nothing.
+    between a:red-a b:red-b networks-probe no-datagram
+    between a:red-a a:red-a2 networks-probe no-datagram
+    between b:blue-b a:blue-a networks-probe no-datagram
+    between a:blue-a2 a:blue-a networks-probe no-datagram
+
+    apply_on "a b" '.networks[0].rules = [{action: "deny", protocol: "ud", port: 7174}]'
+    between a:red-a b:red-b networks-probe works
+    start denied "${AT_CLIENT[@]}" "${STOCK[@]}" fairverbs run -- udaddy -s 198.51.100.102
+    eventually grep -q 'Permission denied' denied.log
+    stop_daemons
+}
+
 test_rdma_cm_uses_virtual_addresses_and_ports() {
     cable a b
     start_networks '.networks[1] += {default: "deny", rules: [{action: "allow", to: "blue-b", port: 7174}]}'

@@ -62,10 +62,9 @@ bool cm_endpoint_allows(const struct cm_id *id, const void *peer, uint16_t port,
     if (!id->vport.network)
         return cm_endpoint_is_authorized(id);
 
-    /* A datagram belongs to no connection, and so has no port. */
     struct net_query out = {.from = id->vport.address,
                             .transport = net_transport_of(id->qp_type),
-                            .port = id->end.is_datagram ? 0 : port,
+                            .port = port,
                             .from_listens = is_passive};
     memcpy(&out.to, peer, sizeof(out.to));
 
@@ -81,7 +80,8 @@ void cm_endpoint_register_qp(struct cm_channel *channel, uint32_t handle, uint32
     pthread_mutex_lock(&channel->manager->lock);
 
     const struct cm_id *id = cm_id_find(channel, handle);
-    if (id && !id->end.is_datagram && id->stage == CM_STAGE_ROUTE_RESOLVED) {
+    if (id && (!id->end.is_datagram || id->end.is_passive) &&
+        id->stage == CM_STAGE_ROUTE_RESOLVED) {
         memcpy(&service.peer, &id->destination.ip, sizeof(service.peer));
         service.is_passive = id->end.is_passive;
         service.port = service.is_passive ? id->source.port : id->destination.port;

@@ -36,7 +36,12 @@ struct flow_entry {
     uint32_t source_network;
     struct roce_path path;
     bool is_sent;    /* `network` is the sender's network, and not a received packet's VNI. */
-    bool is_allowed; /* The rules allow datagrams. */
+    bool is_allowed; /* The rules allow datagrams to a QP that is no UD service. */
+    /* A rule on the path has the protocol ud. Only then are the members below set. */
+    bool has_service_rules;
+    bool allows_replies, allows_any_service;
+    bool allows_last_port;
+    uint16_t last_port; /* The service that was last asked about, or zero. */
 };
 
 struct overlay {
@@ -62,7 +67,8 @@ struct overlay {
     struct remote_members remote_members;
 };
 
-/* The connection that rdma_cm has made for a QP. Rules can match on its port. */
+/* The connection that rdma_cm has made for a QP, or the UD service that a QP offers. Rules can
+ * match on its port. */
 struct acl_service {
     union ibv_gid peer;
     uint16_t port; /* The listener's port, or zero if rdma_cm has made no connection. */
@@ -77,6 +83,8 @@ struct qp_acl {
     struct roce_path path;
     struct acl_service service;
     struct flow_entry last_flow; /* On UD, the result for the last destination. */
+    /* On UD, a Bloom filter of the QPs that this QP has sent to, and may get replies from. */
+    uint64_t addressed[16];
 };
 
 /*
@@ -121,3 +129,15 @@ static inline uint8_t roce_path_hop_limit(const struct roce_path *path, uint8_t 
     return !path->hop_count ? given
                             : (given > path->hop_count ? given : IPDEFTTL) - path->hop_count;
 }
+
+/*
+ * The two halves of the rules on a unicast datagram, for the engine's thread. A sender knows only
+ * the receiver's QP number, and not the port of the receiver's UD service. So the sender drops only
+ * what no service would accept, and the receiver's host decides.
+ */
+bool overlay_may_send_datagram(const struct flow_entry *flow, struct qp_acl *sender,
+                               uint32_t qp_number);
+/* `network` is the packet's VNI, which is the receiver's network. */
+bool overlay_admits_datagram(struct overlay *overlay, uint32_t network, const union ibv_gid *from,
+                             const union ibv_gid *to, const struct qp_acl *receiver,
+                             uint32_t source_qp_number);

@@ -188,11 +188,16 @@ static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
     const struct flow_entry *flow = lookup_flow(qp, &qp->requester.work.route.destination);
 
     qp->acl.path = flow->path;
-    if (flow->is_allowed && !net_is_local(flow->destination) && qp->wire)
+
+    bool may_send = overlay_may_send_datagram(flow, &qp->acl, number);
+    if (may_send && !net_is_local(flow->destination) && qp->wire)
         return qp->transport->send_datagram(qp, &flow->destination->host);
 
-    struct qp *receiver = flow->is_allowed ? directory_find_qp(qp->context->nic, number) : NULL;
-    bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to);
+    struct qp *receiver = may_send ? directory_find_qp(qp->context->nic, number) : NULL;
+    bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to) &&
+                    (likely(!flow->has_service_rules) ||
+                     overlay_admits_datagram(&qp->context->nic->overlay, flow->path.network,
+                                             &flow->from, &flow->to, &receiver->acl, qp->number));
     return deliver_to(qp, is_there ? receiver : NULL) ? VERDICT_DONE : VERDICT_NO_BUFFER;
 }
 

@@ -18,9 +18,8 @@ static bool passes_acl(const struct qp *qp, struct link *link, const struct pars
     if (parsed->packet.kind.role != ROLE_REQUEST)
         return true;
     if (qp->type == IBV_QPT_UD)
-        is_denied =
-            !overlay_lookup_flow(link->overlay, vport->network, &tunnel->far, &vport->address)
-                 ->is_allowed;
+        is_denied = !overlay_admits_datagram(link->overlay, vport->network, &tunnel->far,
+                                             &vport->address, &qp->acl, parsed->packet.source_qpn);
     else
         is_denied = qp->acl.denied_in & net_operation_of(parsed->packet.kind.verb);
     link->counters.denied_packets += is_denied;
