@@ -17,8 +17,7 @@
 #define IP_MAX_MTU_BYTES 4096
 /* A TCP packet that is yet to be segmented, with its slot and its Ethernet header. */
 #define IP_MAX_SLOT_BYTES (64 * KIB + 2 * CACHE_LINE)
-/* The transmit ring is small, because frames wait there while a maximum rate holds the tenant. */
-#define IP_TX_RING_BYTES (256 * KIB)
+#define IP_TX_RING_BYTES MIB
 #define IP_RX_RING_BYTES (2 * MIB)
 
 /* Precedes each frame in a ring. */
@@ -98,7 +97,8 @@ enum ip_event {
 struct ip_settings {
     struct subnet address;
     union ibv_gid router; /* Zero if the network has no router. */
-    uint64_t mtu_bytes;
+    uint32_t mtu_bytes;
+    uint32_t gso_segments; /* This many segments cross the tunnel in one system call. */
 };
 
 struct ip_description {

@@ -55,6 +55,10 @@ static int describe(const struct ip_attachment *attachment, struct reply *reply)
     struct overlay *overlay = &interface->nic->overlay;
     struct ip_description description = {.settings.mtu_bytes =
                                              find_mtu(interface->job.tenant->port->link)};
+    description.settings.gso_segments = min_u64(
+        UDP_MOST_SEGMENTS, UDP_LARGEST_BYTES / (VXLAN_FRAME_BYTES + description.settings.mtu_bytes +
+                                                TUNNEL_TRAILER_BYTES));
+
     const struct net_table *table = overlay_lock(overlay);
     bool is_held = vport->network ? vport_is_held(vport, table)
                                   : net_find_uplink(table, interface->router) != NULL;

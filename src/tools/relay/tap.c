@@ -75,6 +75,7 @@ static int set_links_up(const struct tap_device *tap, const struct ip_settings *
 
     mnl_attr_put(request, IFLA_ADDRESS, sizeof(address), &address);
     mnl_attr_put_u32(request, IFLA_MTU, settings->mtu_bytes);
+    mnl_attr_put_u32(request, IFLA_GSO_MAX_SEGS, settings->gso_segments);
     return error ? error : netlink_call(NETLINK_ROUTE, request, reason);
 }
 

@@ -137,6 +137,16 @@ static void update_contention(struct timer *timer)
         timer_set(&engine->deferrable_timers, timer, engine->now_ns + CONTENDED_UNPIN_NS);
 }
 
+/*
+ * Without a context, the engine's work is IP traffic. If cores are scarce, spinning would take them
+ * from the relays and the programs that the engine waits for.
+ */
+static bool prefers_sleep(const struct engine *engine)
+{
+    return idling_prefers_sleep(&engine->idling, engine->now_ns) ||
+           (!engine->cores.context_count && cores_are_shared(&engine->cores));
+}
+
 void engine_idle(struct engine *engine, uint64_t deadline_ns)
 {
     cores_publish_cpu(&engine->cores);
@@ -158,8 +168,7 @@ void engine_idle(struct engine *engine, uint64_t deadline_ns)
         sleep_until(engine, max_u64(deadline_ns, engine->now_ns + SLEEP_MARGIN_NS));
         return;
     }
-    if (idling_prefers_sleep(&engine->idling, engine->now_ns) &&
-        deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
+    if (prefers_sleep(engine) && deadline_ns > engine->now_ns + 2 * SLEEP_MARGIN_NS) {
         uint64_t wake_ns = deadline_ns == NEVER ? NEVER : deadline_ns - SLEEP_MARGIN_NS;
 
         sleep_until(engine, clamp_u64(timer_next_deadline_ns(&engine->deferrable_timers),
