@@ -1,6 +1,7 @@
 #!/bin/bash
 # `fairverbs bench isolation` between two hosts, from Husky's configuration.
 source "$(dirname "$0")/lib.sh"
+source "$(dirname "$0")/ssh.sh"
 
 readonly CASES=(--victim large_bw_ib_read_bw --attacker "BW-1MB_ib_write_bw,Cache-ctrl_num_receiver"
     --sample-time 100ms --repeat 1 --json)
@@ -54,41 +55,16 @@ is_attacking_from() {
     [[ $(status_on "$1" 'tenant("bench-attacker").requests > 0') == true ]]
 }
 
-start_sshd() {
-    cat >"sshd-$1.conf" <<CONFIG
-ListenAddress ${IPV4[$1]}
-HostKey $WORK/key
-AuthorizedKeysFile $WORK/key.pub
-StrictModes no
-UsePAM no
-PidFile none
-SetEnv FAIRVERBS_DIR=$HOSTS/$1
-CONFIG
-    # sshd needs a user of its own, which is missing because its package is only unpacked.
-    cat /etc/passwd - <<<'sshd:x:65533:65534::/run/sshd:/usr/sbin/nologin' >"passwd-$1"
-    # shellcheck disable=SC2016 # The inner shell expands it.
-    start "sshd-$1" on "$1" unshare --mount sh -c \
-        'mount --bind "$2" /etc/passwd && mount -t tmpfs none /run && mkdir /run/sshd && exec "$0" -D -e -f "$1"' \
-        "$(type -P sshd)" "$WORK/sshd-$1.conf" "$WORK/passwd-$1"
+start_sshd_on() {
+    start_sshd "$1" "${IPV4[$1]}" "FAIRVERBS_DIR=$HOSTS/$1" on "$1"
     eventually is_listening_on "$1" "sshd-$1" 22
 }
 
-# Puts a wrapper named ssh on PATH, which adds the test's key and settings, for the default launcher to find.
-use_own_ssh_settings() {
-    mkdir own
-    printf 'IdentityFile %s\nUserKnownHostsFile /dev/null\nStrictHostKeyChecking no\nLogLevel error\n' "$WORK/key" >own/config
-    printf '#!/bin/sh\nexec %s -F %s "$@"\n' "$(type -P ssh)" "$WORK/own/config" >own/ssh
-    chmod +x own/ssh
-    PATH=$WORK/own:$PATH
-}
-
 test_ssh_starts_each_side_and_nothing_outlives_a_kill() { # labels: programs unsanitized
-    [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "sshd needs root"
+    require_ssh
     start_hosts
-    ssh-keygen -q -t ed25519 -N '' -f key
-    start_sshd a
-    start_sshd b
-    use_own_ssh_settings
+    start_sshd_on a
+    start_sshd_on b
     write_config "${IPV4[a]}" "${IPV4[b]}"
     on a fairverbs bench isolation --config husky.json "${CASES[@]}" >report.json 2>matrix.log || true
     expect_equal "rows within their target" 2 "$(count_passing_rows)"

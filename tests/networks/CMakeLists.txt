@@ -12,7 +12,12 @@ target_include_directories(routers_test PRIVATE ..)
 target_link_libraries(routers_test PRIVATE net PkgConfig::CMOCKA)
 add_labelled_test(networks.routers.unit LABELS quick COMMAND routers_test)
 
-add_script_tests(networks intent ip traffic tunnels cluster routers)
+add_executable(inet_test inet_test.c)
+target_include_directories(inet_test PRIVATE ..)
+target_link_libraries(inet_test PRIVATE inet PkgConfig::CMOCKA)
+add_labelled_test(networks.inet LABELS quick COMMAND inet_test)
+
+add_script_tests(networks intent ip ip-namespaces ip-programs traffic tunnels cluster routers)
 add_fuzz_target(intent 5000 net)
 target_include_directories(fuzzed_intent PRIVATE ..)
 target_link_libraries(fuzzed_intent PUBLIC roce)

@@ -3,6 +3,8 @@
 # shellcheck source=lib.sh
 source "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
+NETWORK_TESTS=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
+PATH=$PATH:$NETWORK_TESTS
 [[ -r /dev/net/tun && -w /dev/net/tun ]] || skip "this user may not open /dev/net/tun"
 
 # A jq filter that adds red-c and blue-c, with the address 198.51.100.104, to the standard intent.
@@ -47,9 +49,36 @@ serve() {
     eventually listens_at "$2" "$3"
 }
 
-# connects HOST:NAME ADDRESS PORT: whether a TCP connection is accepted within a second.
-connects() {
-    at "$1" timeout 1 bash -c ": </dev/tcp/$2/$3" 2>/dev/null
+# start_echo HOST:NAME tcp|udp PORT
+start_echo() {
+    start_at "echo-${1#*:}-$2-$3" "$1" ip-echo "$2" "$3"
+    eventually is_ready "echo-${1#*:}-$2-$3"
+}
+
+# is_echoed HOST:NAME tcp|udp ADDRESS PORT: whether a byte comes back within a second.
+is_echoed() {
+    at "$1" timeout 1 bash -c "exec 3<>/dev/$2/$3/$4 && printf x >&3 && read -rn 1 <&3" 2>/dev/null
+}
+
+# start_conversation HOST:NAME ADDRESS PORT: starts the process `conversation`, which prints a line for each echo
+# on one TCP connection.
+start_conversation() {
+    start_at conversation "$1" bash -c "exec 3<>/dev/tcp/$2/$3 &&
+        while printf x >&3 && read -rn 1 <&3; do echo echoed && sleep 0.02; done"
+    expect_conversation
+}
+
+has_echoes() {
+    expect_running conversation
+    (($(wc -l <conversation.log) >= $1))
+}
+
+expect_conversation() {
+    eventually has_echoes $(($(wc -l <conversation.log) + 2))
+}
+
+has_interface() {
+    "$@" ip link show eth0 &>/dev/null
 }
 
 # frames_received_at HOST:NAME

@@ -20,3 +20,4 @@ endforeach()
 
 add_fuzz_target(packets 20000 simulated_network)
 add_fuzz_target(rings 5000 simulated_network)
+add_fuzz_target(ip 5000 simulated_network)
