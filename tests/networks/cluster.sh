@@ -209,6 +209,22 @@ test_host_gets_only_the_networks_that_it_carries() { # labels: programs
     stop_daemons
 }
 
+test_router_brings_networks_into_a_slice_and_out_again() { # labels: programs unsanitized
+    local ann=(on c env FAIRVERBS_ACCOUNT=ann)
+
+    start_three_hosts
+    apply_on a "$GREEN"' | .networks[2].endpoints[].address |= sub("198.51.100.10"; "10.2.0.") |
+        .networks[].owner = "ann" | .routers = [{name: "r", owner: "ann"}]'
+    jq -n '{version: 1, ports: [{network: "blue", address: "198.51.100.1/24"},
+        {network: "green", address: "10.2.0.254/24"}]}' | "${ann[@]}" fairverbs net apply --router r - >/dev/null
+    eventually all_are_current
+    between a:blue-a c:green-c networks-probe works
+    "${ann[@]}" fairverbs net apply --router r - <<<'{"version": 1, "ports": []}' >/dev/null
+    eventually stores a '[.networks[].name] == ["red", "blue"] and .routers == null'
+    between a:blue-a c:green-c networks-probe no-datagram
+    stop_daemons
+}
+
 test_slice_never_passes_for_the_whole_intent() { # labels: programs
     start_three_hosts
     eventually stores a .partial
@@ -219,7 +235,8 @@ test_slice_never_passes_for_the_whole_intent() { # labels: programs
     expect_output '^partial: ' on a fairverbs net show
     expect_output '^verdict +allow' on a fairverbs net trace red-a red-b
     expect_refusal 1 "no endpoint 'green-c'.* without etcd" on a fairverbs net trace green-c green-b
-    shown_on a 'del(.revision)' >slice.json
+    shown_on a 'del(.revision)' >slice.json 2>show.log
+    grep -q 'warning: without etcd' show.log || fail "a script that saves the intent gets no warning"
     expect_equal "the networks shown" '["red","blue"]' "$(jq -c '[.networks[].name]' slice.json)"
 
     rm -r member-1

@@ -150,6 +150,8 @@ static int show(int argc, char **argv)
         json_t *intent = json_pack("{s:O}", "revision", json_object_get(answer, "revision"));
 
         json_object_update(intent, json_object_get(answer, "intent"));
+        if (bool_at(intent, "partial"))
+            log_line("warning: without etcd, this host knows only the networks that it carries");
         json_decref(answer);
         answer = intent;
     }
