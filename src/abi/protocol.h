@@ -14,6 +14,7 @@
 #include <infiniband/verbs.h>
 
 #include "abi/counters.h"
+#include "abi/datapath.h"
 #include "abi/device_traits.h"
 #include "abi/fault.h"
 #include "abi/inventory.h"
@@ -105,6 +106,7 @@ enum request_type {
     REQUEST_REMOVE_ACCOUNT, /* terms.account. Removes its overrides, and those of its tenants. */
     REQUEST_REMOVE_TENANT,  /* terms.account and terms.tenant */
     REQUEST_IP,             /* handle: an enum ip_action, which describes the rest. */
+    REQUEST_DATAPATH,       /* handle: an enum datapath_action, which describes the rest. */
 
     /*
      * The remaining requests need an open context. A request that creates an object gets the
@@ -324,6 +326,7 @@ struct request {
         struct network_request network;
         struct inventory_request inventory;
         char endpoint[LIMIT_NAME_SIZE];
+        struct datapath_tap tap;
         /* Empty: report the highest usage of each quota on any device. */
         char device[LIMIT_NAME_SIZE];
         struct share_request share;

@@ -47,6 +47,7 @@ static void install_table(struct networks *networks, struct net_table *table,
     net_table_free(networks->table);
     networks->table = table;
     net_agent_wake(networks->agent);
+    datapath_notify(&networks->datapath);
 }
 
 /* With a NULL `snapshot`, updates only the problem. */
@@ -173,6 +174,7 @@ int networks_start(struct networks *networks, struct nic *nic, struct policy *po
     *networks = (struct networks){.nic = nic,
                                   .policy = policy,
                                   .secret_path = secret_path,
+                                  .datapath = DATAPATH_INITIALIZER,
                                   .edit_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .table_lock = PTHREAD_MUTEX_INITIALIZER,
                                   .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -8,6 +8,7 @@
  */
 #pragma once
 
+#include "host/cluster/datapath.h"
 #include "host/net/pieces.h"
 #include "host/net/table.h"
 #include "host/policy/policy.h"
@@ -32,6 +33,7 @@ struct networks {
     struct policy *policy;
     const char *secret_path;
     struct net_agent *agent;
+    struct datapath datapath;
     char path[PATH_MAX + 16];   /* The copy on disk. If empty, no copy is kept. */
     pthread_mutex_t edit_lock;  /* Held for a whole `fairverbs net apply`. */
     pthread_mutex_t table_lock; /* Protects `table` and the copy on disk. */

@@ -34,6 +34,7 @@
 #include "host/cluster/net_commands.h"
 #include "host/cm/channel.h"
 #include "host/daemon/capture.h"
+#include "host/daemon/datapath_session.h"
 #include "host/daemon/injection.h"
 #include "host/daemon/inventory.h"
 #include "host/daemon/ip_session.h"
@@ -72,6 +73,7 @@ struct session {
     struct governed_gate gate;
     struct capture capture;
     struct ip_session ip;
+    struct datapath_session datapath;
     const struct device_description *cm_device; /* Set once the session is an rdma_cm channel. */
     struct cm_netns *cm_netns;
 };
@@ -369,6 +371,9 @@ static int execute(struct session *session, struct command *command)
                    : net_command_execute(&daemon->networks, daemon->cluster, caller, command);
     case REQUEST_IP:
         return execute_ip_request(session, command);
+    case REQUEST_DATAPATH:
+        return datapath_session_execute(&session->datapath, &daemon->networks, caller,
+                                        session->ip.attachment, command);
     case REQUEST_LIST_RULES:
         return rule_report_send(&daemon->registry, caller, command);
     case REQUEST_READ_TERMS:
@@ -614,6 +619,7 @@ static void serve(struct session *session)
 
     struct ip_client client = ip_client_of(session);
     ip_session_close(&session->ip, &client);
+    datapath_session_close(&session->datapath, &daemon->networks);
     capture_close(&session->capture);
     close_gate(session);
     context_verbs_close(session->context);

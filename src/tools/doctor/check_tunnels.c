@@ -1,4 +1,4 @@
-/* Checks the virtual networks' tunnels to other hosts. */
+/* Checks the virtual networks' tunnels to other hosts, and the kernel's datapath. */
 #include <stdio.h>
 
 #include "tools/common/json_fields.h"
@@ -35,14 +35,42 @@ static void report_hosts(struct diagnosis *diagnosis, const json_t *hosts,
                       count - MAX_HOSTS_LISTED);
 }
 
-static void count_authenticated(struct diagnosis *diagnosis, const json_t *hosts,
-                                const char *secret)
+static size_t count_hosts(const json_t *hosts, const char *state)
 {
     size_t i, count = 0;
     json_t *host;
 
     json_array_foreach (hosts, i, host)
-        count += is_in_state(host, "authenticated");
+        count += is_in_state(host, state);
+    return count;
+}
+
+static void check_datapath(struct diagnosis *diagnosis)
+{
+    static const struct tunnel_finding missing = {
+        "missing", SEVERITY_WARNING,
+        "is among the kernel_hosts, but its helper is missing, so the daemons carry its IP traffic",
+        "run 'systemctl enable --now fairverbs-datapath' there, and 'fairverbs doctor'"};
+    const json_t *datapath = json_object_get(diagnosis->networks, "datapath");
+    const json_t *hosts = json_object_get(datapath, "hosts");
+    const char *problem = text_at_or(datapath, "problem", "");
+    size_t running = count_hosts(hosts, "running");
+
+    diagnosis->topic = "datapath";
+    if (*problem)
+        diagnosis_add(diagnosis, SEVERITY_PROBLEM, "remove the cause; the helper keeps trying",
+                      "this host's helper reports: %.350s", problem);
+    if (running)
+        diagnosis_add(diagnosis, SEVERITY_OK, NULL, "%zu host%s the kernel's datapath", running,
+                      running == 1 ? " uses" : "s use");
+    report_hosts(diagnosis, hosts, &missing);
+}
+
+static void count_authenticated(struct diagnosis *diagnosis, const json_t *hosts,
+                                const char *secret)
+{
+    size_t count = count_hosts(hosts, "authenticated");
+
     if (count)
         diagnosis_add(diagnosis, SEVERITY_OK, NULL, "%zu host%s authenticated under %.250s", count,
                       count == 1 ? " has" : "s have", secret);
@@ -77,4 +105,5 @@ void diagnosis_check_tunnels(struct diagnosis *diagnosis)
     count_authenticated(diagnosis, hosts, secret);
     for (size_t i = 0; i < ARRAY_SIZE(findings); i++)
         report_hosts(diagnosis, hosts, &findings[i]);
+    check_datapath(diagnosis);
 }

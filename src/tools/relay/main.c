@@ -16,6 +16,7 @@
 #include "config/options.h"
 #include "ipc/client.h"
 #include "ipc/shared_memory.h"
+#include "params/network.h"
 #include "params/tenant_spec.h"
 #include "tools/netns/relay_start.h"
 #include "tools/relay/namespace.h"
@@ -96,6 +97,17 @@ static int open_interface(struct relay *relay, struct reply *reply, struct reaso
     return error ? client_explain(error, reply, reason) : 0;
 }
 
+/* Returns once any privileged helper has connected the device to the kernel's datapath too. */
+static int configure_tap(struct relay *relay, const struct ip_settings *settings,
+                         struct reason *reason)
+{
+    struct request request = {REQUEST_DATAPATH, DATAPATH_TAP_READY,
+                              .tap = {relay->tap.index, settings->mtu_bytes}};
+    int error = tap_configure(&relay->tap, settings, reason);
+
+    return error ? error : client_ask(relay->socket, &request, &(struct reply){0}, reason);
+}
+
 /* Call disconnect() even if this fails. */
 static int attach(struct relay *relay, struct reason *reason)
 {
@@ -114,7 +126,7 @@ static int attach(struct relay *relay, struct reason *reason)
     relay->pump = (struct pump){relay->tap.fd, fds[IP_FD_WAKE_ENGINE], fds[IP_FD_EVENTS],
                                 relay->pump.page, engine};
     tap_set_carrier(&relay->tap, true);
-    return tap_configure(&relay->tap, &reply.ip.settings, reason);
+    return configure_tap(relay, &reply.ip.settings, reason);
 }
 
 static int ask(const struct relay *relay, enum ip_action action, struct reply *reply)
@@ -135,7 +147,11 @@ static bool serve(struct relay *relay)
             return true;
         if (ask(relay, IP_DESCRIBE, &reply))
             return false;
-        tap_configure(&relay->tap, &reply.ip.settings, &(struct reason){0});
+        if (!subnet_equals(&reply.ip.settings.address, &relay->tap.settings.address) ||
+            reply.ip.settings.mtu_bytes != relay->tap.settings.mtu_bytes)
+            configure_tap(relay, &reply.ip.settings, &(struct reason){0});
+        else
+            tap_configure(&relay->tap, &reply.ip.settings, &(struct reason){0});
     }
 }
 

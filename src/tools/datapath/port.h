@@ -1,0 +1,40 @@
+/*
+ * A port joins one endpoint's namespace to the switch. Each function that returns an int returns 0,
+ * or a negative errno with the cause.
+ *
+ *     the endpoint's namespace          the switch's namespace
+ *     routes to peers ─► fairverbs0 ══ portN ─► [shaperN ══ shapedN] ─► filter ─► vxlanVNI
+ *                eth0 ◄─ fairverbs0 ══ portN ◄───────────────────────── filter ◄─ vxlanVNI
+ *
+ * The tenant controls its own namespace, so what the helper adds there only steers packets. The
+ * routes vanish with the veth pair, and the traffic then takes the tap device again.
+ */
+#pragma once
+
+#include "base/log.h"
+#include "tools/common/json_fields.h"
+
+#define PORT_DEVICE "port%u"
+#define PORT_SHAPER_DEVICE "shaper%u"
+#define PORT_SHAPED_DEVICE "shaped%u"
+#define PORT_VXLAN_DEVICE "vxlan%u"
+/* The switch returns a packet with this source address to have the daemon handle the packet. */
+#define PORT_RETURNED_MAC "02:00:00:00:00:01"
+/* No endpoint's MTU is larger, so the switch's own devices never limit a packet. */
+#define PORT_SWITCH_MTU_BYTES 4096
+
+struct port {
+    uint32_t number; /* Unique in the switch. */
+    int switch_netns, netns;
+    const char *switch_mac;
+    json_t *endpoint;  /* The plan's endpoint that is in force, or NULL. */
+    uint64_t rate_bps; /* Zero while the traffic bypasses the shaper. */
+    /* What portN and shapedN had received at the last report. */
+    uint64_t read_bytes[2], read_packets[2];
+};
+
+/* Creates the port's devices, or brings the port up to date. After an error, close the port. */
+int port_apply(struct port *port, json_t *endpoint, uint64_t rate_bps, struct reason *reason);
+
+/* Removes the port's devices and rules, and closes the endpoint's namespace. */
+void port_close(struct port *port);
