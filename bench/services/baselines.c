@@ -2,11 +2,19 @@
 
 #include <errno.h>
 #include <math.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "base/os/self.h"
 #include "bench/services/service_pair.h"
 #include "cipher/aes.h"
 #include "services/datagram/packet_io.h"
+
+#define YIELD_ROUND_TRIPS 20000
 
 static int start(struct trial *trial, const struct workload *workload)
 {
@@ -29,6 +37,59 @@ int baseline_round_trip(struct trial *trial, uint32_t size_bytes)
         return error;
     trial->results[QUANTITY_RAW_MEDIAN] = fmin(2 * latency.median_ns, result.median_ns);
     return 0;
+}
+
+struct yield_exchange {
+    _Atomic uint32_t turn;
+    struct histogram round_trips;
+};
+
+/* Each end has its own session, as a benchmark's ends have. An end that is left alone times out. */
+static _Noreturn void take_turns(struct yield_exchange *exchange, uint32_t end, int core)
+{
+    uint64_t last_ns = clock_now_ns();
+    cpu_set_t cores = {0};
+
+    alarm(CHILD_TIMEOUT_NS / SECOND);
+    CPU_SET(core, &cores);
+    if (setsid() < 0 || sched_setaffinity(0, sizeof(cores), &cores))
+        _exit(EXIT_FAILURE);
+    for (uint32_t turn = end; turn < 2 * YIELD_ROUND_TRIPS; turn += 2) {
+        while (atomic_load_explicit(&exchange->turn, memory_order_acquire) != turn)
+            sched_yield();
+        if (end == 0) {
+            uint64_t now_ns = clock_now_ns();
+
+            histogram_record(&exchange->round_trips, now_ns - last_ns);
+            last_ns = now_ns;
+        }
+        atomic_store_explicit(&exchange->turn, turn + 1, memory_order_release);
+    }
+    _exit(EXIT_SUCCESS);
+}
+
+int baseline_yields(struct trial *trial)
+{
+    struct yield_exchange *exchange =
+        mmap(NULL, sizeof(*exchange), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    int core = sched_getcpu(), error = 0, status;
+    pid_t ends[2] = {-1, -1};
+
+    for (uint32_t end = 0; exchange != MAP_FAILED && end < ARRAY_SIZE(ends); end++) {
+        if ((ends[end] = fork()) == 0)
+            take_turns(exchange, end, core);
+    }
+    for (size_t end = 0; end < ARRAY_SIZE(ends); end++) {
+        if (ends[end] < 0 || TEMP_FAILURE_RETRY(waitpid(ends[end], &status, 0)) < 0 || status)
+            error = -ECHILD;
+    }
+    if (error)
+        log_line("cannot run two processes on core %d", core);
+    else
+        trial->results[QUANTITY_YIELD_MEDIAN] = histogram_quantile(&exchange->round_trips, 0.5);
+    if (exchange != MAP_FAILED)
+        munmap(exchange, sizeof(*exchange));
+    return error;
 }
 
 int baseline_bandwidth(struct trial *trial)

@@ -8,6 +8,11 @@
 
 /* Measures QUANTITY_RAW_MEDIAN: the faster UD round trip of ib_send_lat and our own echo. */
 int baseline_round_trip(struct trial *trial, uint32_t size_bytes);
+/*
+ * Measures QUANTITY_YIELD_MEDIAN: the round trip of two processes that share a core, and do nothing
+ * but yield to each other. No call between two ends on one core can be faster.
+ */
+int baseline_yields(struct trial *trial);
 /* Measures QUANTITY_RAW_BANDWIDTH with ib_send_bw over UD. */
 int baseline_bandwidth(struct trial *trial);
 

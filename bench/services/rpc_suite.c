@@ -19,7 +19,7 @@ static int round_trip(struct trial *trial)
     struct service_result rpc, tcp;
     int error;
 
-    if ((error = baseline_round_trip(trial, SMALL)) ||
+    if ((error = baseline_yields(trial)) || (error = baseline_round_trip(trial, SMALL)) ||
         (error = service_pair_run(&trial->testbed, service_test_of(trial), &rpc)) ||
         (error = service_pair_run(
              &trial->testbed, (struct service_test){SERVICE_TCP_ECHO, SMALL, .depth = 1}, &tcp)))
@@ -32,12 +32,9 @@ static int round_trip(struct trial *trial)
 
 static int rate(struct trial *trial)
 {
-    int error = service_pair_measure_rate(
-        trial, (struct service_test){SERVICE_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
-        QUANTITY_RAW_MESSAGE_RATE);
-
-    return error ? error
-                 : service_pair_measure_rate(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE);
+    return service_pair_compare(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE,
+                                (struct service_test){SERVICE_RAW_ECHO, SMALL, .depth = IN_FLIGHT},
+                                QUANTITY_RAW_MESSAGE_RATE);
 }
 
 static int bandwidth(struct trial *trial)
@@ -54,31 +51,27 @@ static int sessions(struct trial *trial)
     struct service_test few = service_test_of(trial);
 
     few.clients = 10;
+    return service_pair_compare(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE, few,
+                                QUANTITY_FEW_MESSAGE_RATE);
+}
 
-    int error = service_pair_measure_rate(trial, few, QUANTITY_FEW_MESSAGE_RATE);
-    return error ? error
-                 : service_pair_measure_rate(trial, service_test_of(trial), QUANTITY_MESSAGE_RATE);
+static int compare_with_off(struct trial *trial, struct service_test test, enum quantity quantity,
+                            enum quantity off_quantity)
+{
+    struct service_test off = test;
+
+    off.flags = FV_RPC_NO_CONGESTION_CONTROL;
+    return service_pair_compare(trial, test, quantity, off, off_quantity);
 }
 
 static int control_cost(struct trial *trial)
 {
-    static const enum quantity quantities[][2] = {
-        {QUANTITY_MESSAGE_RATE, QUANTITY_BANDWIDTH},
-        {QUANTITY_MESSAGE_RATE_OFF, QUANTITY_BANDWIDTH_OFF}};
-    int error = 0;
+    int error = compare_with_off(trial, (struct service_test){SMALL_CALLS(IN_FLIGHT), .clients = 4},
+                                 QUANTITY_MESSAGE_RATE, QUANTITY_MESSAGE_RATE_OFF);
 
-    for (unsigned is_off = 0; !error && is_off < 2; is_off++) {
-        uint32_t flags = is_off ? FV_RPC_NO_CONGESTION_CONTROL : 0;
-
-        error = service_pair_measure_rate(
-            trial, (struct service_test){SMALL_CALLS(IN_FLIGHT), .clients = 4, .flags = flags},
-            quantities[is_off][0]);
-        if (!error)
-            error = service_pair_measure_bandwidth(
-                trial, (struct service_test){LARGE_REQUESTS, .flags = flags},
-                quantities[is_off][1]);
-    }
-    return error;
+    return error ? error
+                 : compare_with_off(trial, (struct service_test){LARGE_REQUESTS},
+                                    QUANTITY_BANDWIDTH, QUANTITY_BANDWIDTH_OFF);
 }
 
 static int incast(struct trial *trial)
@@ -112,7 +105,8 @@ static const struct bench_case cases[] = {
         {round_trip, SERVICE_TEST(SMALL_CALLS(1), .clients = 1)},
         {{"median", QUANTITY_MEDIAN, QUANTITY_RAW_MEDIAN, {.at_most = 1.3}},
          {"median", QUANTITY_MEDIAN, QUANTITY_TCP_MEDIAN, {.at_most = 0.5}},
-         {"p99", QUANTITY_P99, QUANTITY_NONE, {NO_TARGET}}},
+         {"p99", QUANTITY_P99, QUANTITY_NONE, {NO_TARGET}},
+         {"two bare yields", QUANTITY_YIELD_MEDIAN, QUANTITY_TCP_MEDIAN, {NO_TARGET}}},
     },
     {
         "rate",

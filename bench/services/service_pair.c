@@ -8,9 +8,13 @@
 #include <unistd.h>
 
 #include "bench/harness/process_usage.h"
+#include "services/datagram/packet_io.h"
 
 #define WARM_UP_NS (300 * MILLISECOND)
 #define MEASURED_NS SECOND
+/* A comparison divides each test's measured time into this many runs. */
+#define SLICES 4
+#define SLICE_WARM_UP_NS (100 * MILLISECOND)
 #define CLIENT "client"
 
 static const struct service_ops *const ops[SERVICE_COUNT] = {
@@ -26,10 +30,10 @@ bool client_run_continues(struct client_run *run)
 
     if (!run->start_ns)
         run->start_ns = now_ns;
-    if (!run->is_warm && now_ns - run->start_ns >= WARM_UP_NS)
-        *run = (struct client_run){.start_ns = now_ns, .is_warm = true};
+    if (!run->is_warm && now_ns - run->start_ns >= (run->is_slice ? SLICE_WARM_UP_NS : WARM_UP_NS))
+        *run = (struct client_run){.start_ns = now_ns, .is_warm = true, .is_slice = run->is_slice};
     run->now_ns = now_ns;
-    return now_ns - run->start_ns < MEASURED_NS;
+    return now_ns - run->start_ns < (run->is_slice ? MEASURED_NS / SLICES : MEASURED_NS);
 }
 
 bool client_run_record_response(struct client_run *run)
@@ -66,6 +70,7 @@ int service_pair_main(void)
         log_line("this is one end of a benchmark, which starts it");
         return EXIT_FAILURE;
     }
+    run.is_slice = test.is_slice;
     if (test.is_server ? ops[test.kind]->run_server(&test, &reason)
                        : ops[test.kind]->run_client(&test, &run, &reason)) {
         log_line("%s", reason.text);
@@ -159,5 +164,26 @@ int service_pair_measure_bandwidth(struct trial *trial, struct service_test test
     int error = service_pair_measure_rate(trial, test, quantity);
 
     trial->results[quantity] *= 8.0 * (double)max_u64(test.request_bytes, test.response_bytes);
+    return error;
+}
+
+int service_pair_compare(struct trial *trial, struct service_test test, enum quantity quantity,
+                         struct service_test baseline, enum quantity baseline_quantity)
+{
+    bool is_large = max_u64(test.request_bytes, test.response_bytes) > MAX_MTU_BYTES;
+    double sums[2] = {0};
+    int error = 0;
+
+    test.is_slice = baseline.is_slice = true;
+    /* The order is ABBA, which also cancels a steady drift. */
+    for (unsigned run = 0; !error && run < 2 * SLICES; run++) {
+        bool is_baseline = (run + 1) / 2 % 2;
+
+        error = (is_large ? service_pair_measure_bandwidth : service_pair_measure_rate)(
+            trial, is_baseline ? baseline : test, quantity);
+        sums[is_baseline] += trial->results[quantity];
+    }
+    trial->results[quantity] = sums[0] / SLICES;
+    trial->results[baseline_quantity] = sums[1] / SLICES;
     return error;
 }

@@ -29,7 +29,8 @@ struct service_test {
     uint32_t rekeys_per_s;
     bool is_beside_bulk;
 
-    /* service_pair_run() sets these two. */
+    /* The functions that run a test set the rest. */
+    bool is_slice; /* The run is one of the short runs of a comparison. */
     bool is_server;
     uint64_t server_port; /* What the server has announced: a port, or for raw UD a QP number. */
 };
@@ -63,6 +64,14 @@ int service_pair_measure_rate(struct trial *trial, struct service_test test,
 int service_pair_measure_bandwidth(struct trial *trial, struct service_test test,
                                    enum quantity quantity);
 
+/*
+ * Measures two tests, and stores each result as service_pair_measure_rate() does, or for messages
+ * of several packets as service_pair_measure_bandwidth() does. The tests alternate in short runs,
+ * so that a change in the machine's speed affects both alike.
+ */
+int service_pair_compare(struct trial *trial, struct service_test test, enum quantity quantity,
+                         struct service_test baseline, enum quantity baseline_quantity);
+
 /* The rest is for the two ends. This is their main(), and returns the exit status. */
 int service_pair_main(void);
 
@@ -87,7 +96,7 @@ struct client_run {
     uint64_t done; /* Completed requests. */
     struct histogram times;
     uint64_t start_ns, now_ns;
-    bool is_warm;
+    bool is_warm, is_slice;
 };
 
 /* Reads the clock, and returns whether to continue. The first call starts the warm-up. */
