@@ -35,6 +35,7 @@ add_subdirectory(conformance)
 add_subdirectory(networks)
 add_subdirectory(slurm)
 add_subdirectory(kubernetes)
+add_subdirectory(release)
 
 add_labelled_test(soak LABELS extended
                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/soak ${CMAKE_BINARY_DIR} 300)
