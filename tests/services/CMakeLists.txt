@@ -5,6 +5,7 @@ foreach(library rpc rma)
     target_link_libraries(${library}_world PUBLIC fabric)
 endforeach()
 add_fuzz_target(rpc 3000 rpc_world)
+add_fuzz_target(store 20000 base)
 add_fuzz_target(rma 600 rma_world)
 
 function(add_core_tests library)
@@ -38,7 +39,7 @@ add_executable(services-rma rma_peer.c)
 target_include_directories(services-rma PRIVATE ..)
 target_link_libraries(services-rma PRIVATE fairverbs-rma)
 
-add_script_tests(services rpc rma across)
+add_script_tests(services replicated-store rpc rma across)
 
 # This target gets the examples checked by the compiler and by clang-tidy. system/install.sh builds
 # and runs them as a user would.
