@@ -12,6 +12,11 @@ target_include_directories(routers_test PRIVATE ..)
 target_link_libraries(routers_test PRIVATE net PkgConfig::CMOCKA)
 add_labelled_test(networks.routers.unit LABELS quick COMMAND routers_test)
 
+add_executable(slices_test slices_test.c)
+target_include_directories(slices_test PRIVATE ..)
+target_link_libraries(slices_test PRIVATE net PkgConfig::CMOCKA)
+add_labelled_test(networks.slices LABELS quick COMMAND slices_test)
+
 add_executable(inet_test inet_test.c)
 target_include_directories(inet_test PRIVATE ..)
 target_link_libraries(inet_test PRIVATE inet PkgConfig::CMOCKA)
