@@ -22,6 +22,8 @@ install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME fairverbs.conf)
 install(FILES ../README.md ../CHANGELOG.md ../CONTRIBUTING.md DESTINATION share/doc/fairverbs)
 install(DIRECTORY ../docs ../examples DESTINATION share/doc/fairverbs)
 
-# The unit contains the daemon's path, which is known only at install time.
-install(CODE "configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/fairverbsd.service.in\"
-    \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/fairverbsd.service\" @ONLY)")
+# A unit contains a program's path, which is known only at install time.
+foreach(unit fairverbsd.service fairverbs-swap.service)
+    install(CODE "configure_file(\"${CMAKE_CURRENT_SOURCE_DIR}/${unit}.in\"
+        \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/lib/systemd/system/${unit}\" @ONLY)")
+endforeach()

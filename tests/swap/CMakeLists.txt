@@ -3,11 +3,12 @@ add_executable(swap_cipher_test cipher_test.c)
 add_executable(swap_instant_test instant_test.c)
 add_executable(swap-crash crash.c)
 add_executable(swap-impostor impostor.c)
+add_executable(swap-killer killer.c)
 add_executable(swap-model model.c)
 add_executable(swap-stranger stranger.c)
 add_executable(swap-worker worker.c)
 foreach(program swap_test swap_cipher_test swap_instant_test swap-crash
-        swap-impostor swap-model swap-stranger swap-worker)
+        swap-impostor swap-killer swap-model swap-stranger swap-worker)
     target_include_directories(${program} PRIVATE ..)
 endforeach()
 target_link_libraries(swap_test PRIVATE swap PkgConfig::CMOCKA)
@@ -33,3 +34,7 @@ add_script_tests(swap example export restarts servers trust)
 add_labelled_test(guest.swap LABELS guest
                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR})
 set_tests_properties(guest.swap PROPERTIES COST 1000) # The longest guest test starts first.
+foreach(part by_hand daemon unit)
+    add_labelled_test(guest.swap_crashes.${part} LABELS guest extended
+                      COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR} ${part})
+endforeach()

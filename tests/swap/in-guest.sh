@@ -1,29 +1,10 @@
 #!/bin/bash
 # in-guest.sh BUILD SECRET_FILE
 # The guest's part of kernel-swap. It enables swap, so it must never run outside a guest.
-source "$(dirname "$0")/../guest/lib.sh"
-source "$(dirname "$0")/lib.sh"
-
-readonly GROUP=/sys/fs/cgroup/small
-
-is_swapping() {
-    grep -q ^/dev/nbd /proc/swaps
-}
+source "$(dirname "$0")/guest-lib.sh"
 
 is_disconnected() {
     ! compgen -G '/sys/block/nbd*/pid' >/dev/null && swap_shows '.exports[0].device == null'
-}
-
-# confined CORE COMMAND...: runs the command on that core, in a cgroup with 4 MiB of memory.
-confined() {
-    # shellcheck disable=SC2016 # The inner shell expands them.
-    taskset -c "$1" sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$GROUP" "${@:2}"
-}
-
-start_for_swap() {
-    start_ready export fairverbs swap export --socket nbd "$@"
-    SOCKET=$PWD/nbd
-    grep -q 'VmLck:.*[1-9]' "/proc/$(serving_pid)/status" || fail "its memory is not locked"
 }
 
 check_daemon_on_the_path() {
@@ -62,11 +43,6 @@ check_confined_programs() {
 
     printf '%s\n' ProcInfo AppsNum 2 ProcName 'zero one' ProcThreadsNum '1 1' ProcCoresAllocation '0 1' >ProcConfig.txt
     fairverbs swap apply >apply.log
-    # The system's mount is setuid, and its owner is nobody if the guest was started in a user namespace.
-    busybox mount -t cgroup2 none /sys/fs/cgroup
-    echo +memory >/sys/fs/cgroup/cgroup.subtree_control
-    mkdir "$GROUP"
-    echo 4M >"$GROUP/memory.high"
     for core in 1 0; do
         confined "$core" swap-worker 9 1 >worker.log
         swap_status '.applications[] | "\(.name): \(.demand_bytes + .prefetch_hit_bytes) loaded, \(.store_bytes) stored"'
@@ -75,29 +51,17 @@ check_confined_programs() {
     done
 }
 
+# The export is killed while the guest has no free memory, and later a server is.
 check_pressure_on_the_whole_guest() {
-    local available stored
-
-    echo 3 >/proc/sys/vm/drop_caches
-    available=$(awk '/^MemAvailable/ { print int($2 / 1024) }' /proc/meminfo)
-    stored=$(swap_status '[.applications[].store_bytes] | add')
-    start_ready hog swap-worker $((available - 20)) 0
-    start worker swap-worker 40 1
+    start_hog
+    start_worker_and_kill /dev/nbd0 "$(serving_pid)"
     within 600 grep -q 'round 0' worker.log
     echo "a server may die"
-    within 600 has_ended "${PID[worker]}"
-    finish worker
+    finish_worker
     kill_outright hog
-    expect_swap "([.applications[].store_bytes] | add) > $stored + 1.5e7"
+    expect_swap '.restarts == 1 and ([.applications[].store_bytes] | add) > 1.5e7'
     eventually swap_shows '[.servers[].up] == [false, true]'
     expect_swap '.lost_bytes + .failed_requests + .bad_checksums == 0'
-}
-
-has_requests_waiting() {
-    local reads writes
-
-    read -r reads writes <"/sys/block/${1##*/}/inflight"
-    ((reads + writes > 0))
 }
 
 check_export_dies_in_mid_request() {
@@ -116,10 +80,8 @@ check_export_dies_in_mid_request() {
 }
 
 swap() {
-    [[ -d /dev/exchange ]] || fail "this is no guest"
-    cp "$BUILD/tests/swap-worker" . && PATH=$PWD:$PATH
+    prepare_guest
     check_daemon_on_the_path
-    ip link set eth0 mtu 9000
     add_soft_roce eth0 192.0.2.2
     check_server_on_soft_roce
     start_for_swap --server 192.0.2.1:9401 --server 192.0.2.1:9402 --replicas 2 --size 128M --secret-file "$1"

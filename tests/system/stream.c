@@ -1,7 +1,8 @@
 /*
  * system-stream DEVICE SIZE [ROUNDS]
  * Sends, writes and reads messages of one size, and checks every byte. It prints a line for each
- * round, which shows its progress even when there is no daemon to ask.
+ * round, which shows its progress even when there is no daemon to ask. With $TEST_WITH_THREAD, the
+ * process has a second thread, which changes how the device reaches its memory.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,6 +21,8 @@ int main(int argc, char **argv)
     alarm(LIFETIME_SECONDS);
     setlinebuf(stdout);
     harness_init_for(argv[1]);
+    if (getenv("TEST_WITH_THREAD"))
+        start_idle_thread();
 
     uint64_t rounds = argc == 4 ? strtoull(argv[3], NULL, 10) : UINT64_MAX;
     struct options options = default_options();

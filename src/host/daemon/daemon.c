@@ -6,6 +6,7 @@
 #include <sys/resource.h>
 #include <systemd/sd-daemon.h>
 
+#include "base/os/supervisor.h"
 #include "base/os/swap_path.h"
 #include "host/cm/agent.h"
 #include "host/daemon/listener.h"
@@ -15,6 +16,11 @@
 #include "host/ports/sysfs_tree.h"
 #include "host/report/exporter.h"
 #include "sysfs/devices.h"
+
+/* What a new daemon allocates before an export can use it. */
+#define RESTART_RESERVE_BYTES (16 * MIB)
+
+static int supervisor_fd = -1;
 
 static void prepare_process(sigset_t *caught)
 {
@@ -71,6 +77,8 @@ static int announce_and_serve(struct daemon *daemon, int listener, const sigset_
         log_line("this host has a real device, so there is no software one; to have both, add "
                  "--device " DEVICE_DEFAULT_NAME);
     sd_notify(false, "READY=1");
+    if (supervisor_fd >= 0)
+        supervisor_report_ready(supervisor_fd);
     error = server_run(daemon, listener, caught, daemon->settings->idle_exit_ns);
     sd_notify(false, "STOPPING=1");
     exporter_stop(&exporter);
@@ -149,17 +157,43 @@ static int run_with_nic(struct settings *settings, const struct listener *listen
     return error;
 }
 
+static bool enter_swap_path(void)
+{
+    struct reason reason;
+    int error = swap_path_enter(&reason);
+
+    if (error)
+        log_line("--for-swap: %s", reason.text);
+    return !error;
+}
+
+/*
+ * A daemon on the swap path restarts itself. Returns true in each process that is to serve, and
+ * otherwise false with the status to exit with.
+ */
+static bool supervise(struct settings *settings, int *status)
+{
+    static const struct supervision supervision = {"the daemon", RESTART_RESERVE_BYTES, NULL};
+
+    *status = EXIT_FAILURE;
+    if (!enter_swap_path() || (supervisor_fd = supervisor_fork(&supervision, status)) < 0)
+        return false;
+    /* The configuration file may have changed, and a child does not inherit memory locks. */
+    rulebook_free(&settings->rulebook);
+    return settings_parse(settings, settings->argc, settings->argv) == OPTIONS_PARSED &&
+           enter_swap_path();
+}
+
 int daemon_run(struct settings *settings)
 {
     struct listener listener;
     struct reason reason;
     sigset_t caught;
+    int status;
 
     prepare_process(&caught);
-    if (settings->is_for_swap && swap_path_enter(&reason)) {
-        log_line("--for-swap: %s", reason.text);
-        return EXIT_FAILURE;
-    }
+    if (settings->is_for_swap && !supervise(settings, &status))
+        return status;
 
     int error = listener_open(&listener, &reason);
     if (!error) {
