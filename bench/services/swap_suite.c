@@ -212,7 +212,7 @@ static int compare_reads(struct swap_bench *bench, unsigned depth)
 static int time_cipher(double *bandwidth_bps)
 {
     static uint8_t plaintext[SWAP_PAGE_BYTES], ciphertext[SWAP_PAGE_BYTES];
-    struct reason reason = {"OpenSSL cannot decrypt a page"};
+    struct reason reason = {"a page did not decrypt"};
     struct page_key key = {0};
     struct page_ciphers *ciphers = page_ciphers_create(&key, 1, &reason);
     struct page_seal seal;

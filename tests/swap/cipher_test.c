@@ -1,5 +1,6 @@
 /* The page cipher, and a store whose chunks the test changes as a server could. */
 #include <errno.h>
+#include <malloc.h>
 #include <openssl/crypto.h>
 #include <stdlib.h>
 
@@ -27,6 +28,14 @@ static void *count_realloc(void *memory, size_t size, const char *file, int line
     (void)file, (void)line;
     allocations++;
     return realloc(memory, size);
+}
+
+/* The cipher allocates with this function, unless it is built on OpenSSL. */
+// NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's names are reserved.
+void *aligned_alloc(size_t alignment, size_t size)
+{
+    allocations++;
+    return memalign(alignment, size);
 }
 
 TEST(each_export_has_a_key_of_its_own)

@@ -10,7 +10,7 @@ add_library(swap STATIC
     store/prefetch.c store/remote.c store/span.c store/state.c store/store.c store/traffic.c
     export/attachment.c export/control.c export/export.c export/nbd_device.c export/status.c)
 target_link_libraries(swap PUBLIC
-    adapter sched secret PkgConfig::BPF PkgConfig::CRYPTO PkgConfig::JANSSON PkgConfig::MNL
+    adapter cipher sched secret PkgConfig::BPF PkgConfig::CRYPTO PkgConfig::JANSSON PkgConfig::MNL
     Threads::Threads)
 
 add_library(swap_plugin MODULE export/plugin.c)

@@ -7,15 +7,15 @@
  */
 #pragma once
 
-#include <openssl/types.h>
 #include <stdatomic.h>
 
+#include "cipher/aes.h"
 #include "services/swap/protocol/protocol.h"
 
 /* The nonce and the authentication tag of one write of one page. */
 struct page_seal {
     uint64_t nonce;
-    uint8_t tag[16];
+    uint8_t tag[AES_BLOCK_BYTES];
 };
 
 /*
@@ -23,13 +23,13 @@ struct page_seal {
  * repeats, even if one process is killed and another continues with the key.
  */
 struct page_key {
-    uint8_t bytes[32];
+    uint8_t bytes[AES_256_KEY_BYTES];
     _Atomic uint64_t nonces_used; /* At a page each nanosecond, it would wrap in 584 years. */
 };
 
 /* One thread at a time uses a cipher. Ciphers that were created together share their key. */
 struct page_cipher {
-    EVP_CIPHER_CTX *context;
+    struct gcm *gcm;
     _Atomic uint64_t *nonces_used;
 };
 
@@ -48,7 +48,7 @@ void page_ciphers_destroy(struct page_ciphers *ciphers);
 
 /* Neither of the following allocates memory or makes a system call. */
 
-/* Takes a new nonce, even for the same bytes. Returns false if OpenSSL fails. */
+/* Takes a new nonce, even for the same bytes. Returns false if the crypto library fails. */
 bool page_encrypt(struct page_cipher *cipher, const uint8_t *plaintext, uint8_t *ciphertext,
                   struct page_seal *seal);
 
