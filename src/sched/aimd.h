@@ -67,6 +67,13 @@ static inline void aimd_observe(struct aimd *aimd, uint64_t delay_ns, uint64_t t
     }
 }
 
+/*
+ * Raises a target delay for a window that is below the initial window, as Swift does (Kumar et
+ * al.). Under one fixed target, flows that share a queue keep whatever unequal windows they have,
+ * and a flow whose delay is a little longer than the others' is starved.
+ */
+uint64_t aimd_scale_target(const struct aimd *aimd, uint64_t target_ns);
+
 /* Call this when an operation ends, after any aimd_observe() or aimd_cut() for the operation. */
 static inline void aimd_end(struct aimd *aimd, uint64_t round_trip_ns, uint64_t now_ns)
 {

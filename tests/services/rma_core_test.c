@@ -269,10 +269,23 @@ TEST(each_delay_cuts_its_own_window)
 
         double local = world.client.core.transfers.window.window;
         double remote = world.peer->reads.window.window;
-        assert_true(is_local ? local < 5 && remote >= 16 : remote < 1 && local >= 16);
+        assert_true(is_local ? local < 5 && remote >= 16 : remote < 4 && local >= 16);
         assert_true(world.peer->writes.window.window == AIMD_INITIAL_WINDOW);
         world_close();
     }
+}
+
+/* The path's round trip alone is three times `remote_delay_ns`. */
+TEST(a_delay_that_is_not_congestion_starves_no_transfer)
+{
+    open_world(1, MAX_MTU_BYTES, (struct fv_rma_options){0});
+    world.fabric.delay_ns = 300 * MICROSECOND;
+
+    uint64_t start_ns = world.fabric.now_ns, commands = 0;
+    for (; commands < 1000; commands += REGION_BYTES / world.peer->chunk_bytes + 1)
+        assert_int_equal(transfer(FV_RMA_READ, 0, world.buffer, REGION_BYTES), 0);
+    assert_true(world.fabric.now_ns - start_ns < commands * 2 * world.fabric.delay_ns);
+    world_close();
 }
 
 TEST(an_incast_drops_nothing_and_is_shared_evenly)
@@ -299,6 +312,7 @@ int main(void)
         cmocka_unit_test(detaching_cancels_all_and_leaves_the_buffer_alone),
         cmocka_unit_test(rotation_fails_no_transfer_if_the_grants_come_first),
         cmocka_unit_test(each_delay_cuts_its_own_window),
+        cmocka_unit_test(a_delay_that_is_not_congestion_starves_no_transfer),
         cmocka_unit_test(an_incast_drops_nothing_and_is_shared_evenly),
     };
 

@@ -354,7 +354,9 @@ static void update_windows(struct rma_core *core, struct rma_flow *flow,
         time_round_trip(flow, rest_ns);
         aimd_observe(local, command->issued_ns - began_ns, core->options.local_delay_ns, began_ns,
                      now_ns);
-        aimd_observe(&flow->window, rest_ns, core->options.remote_delay_ns, began_ns, now_ns);
+        aimd_observe(&flow->window, rest_ns,
+                     aimd_scale_target(&flow->window, core->options.remote_delay_ns), began_ns,
+                     now_ns);
     } else if (status == -ETIME) {
         aimd_cut(local, AIMD_COLLAPSE, began_ns, now_ns);
     } else if (status == -EBUSY || status == -ETIMEDOUT || status == -ECOMM) {
