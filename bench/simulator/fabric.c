@@ -66,9 +66,9 @@ static void schedule(struct fabric *fabric, struct fabric_packet *packet, uint64
     heap_insert(&fabric->packets, &packet->event);
 }
 
-static uint64_t wire_ns(const struct fabric *fabric, uint64_t bytes)
+static uint64_t wire_ns(uint64_t rate_bps, uint64_t bytes)
 {
-    return (bytes + FRAMING_BYTES) * 8 * SECOND / fabric->link_bps;
+    return (bytes + FRAMING_BYTES) * 8 * SECOND / rate_bps;
 }
 
 static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_address *to,
@@ -85,8 +85,8 @@ static uint8_t *send_datagram(struct packet_io *io, const struct endpoint_addres
     packet->to = *to;
     packet->zero_copy = zero_copy ? *zero_copy : packet->zero_copy;
     io->sent++;
-    node->uplink_free_ns =
-        max_u64(node->uplink_free_ns, fabric->now_ns) + wire_ns(fabric, packet->datagram.size);
+    node->uplink_free_ns = max_u64(node->uplink_free_ns, fabric->now_ns) +
+                           wire_ns(fabric->link_bps, packet->datagram.size);
     list_append(&node->leaving, &packet->link);
     schedule(fabric, packet, node->uplink_free_ns);
     return packet->bytes;
@@ -118,13 +118,15 @@ static void cross_switch(struct fabric *fabric, struct fabric_packet *packet)
         return;
     }
 
+    uint64_t downlink_bps = stricter(node->downlink_bps, fabric->link_bps);
     uint64_t start_ns = max_u64(node->downlink_free_ns, fabric->now_ns);
-    if (fabric->queue_bytes && start_ns - fabric->now_ns > wire_ns(fabric, fabric->queue_bytes)) {
+    if (fabric->queue_bytes &&
+        start_ns - fabric->now_ns > wire_ns(downlink_bps, fabric->queue_bytes)) {
         node->dropped++;
         free(packet);
         return;
     }
-    node->downlink_free_ns = start_ns + wire_ns(fabric, packet->datagram.size);
+    node->downlink_free_ns = start_ns + wire_ns(downlink_bps, packet->datagram.size);
 
     uint64_t late_ns = happens(fabric, fabric->impairments.reordering)
                            ? fabric_random(fabric, fabric->impairments.reordering_ns)

@@ -22,6 +22,7 @@ struct node {
     uint64_t paused_until_ns;  /* The node's event loop does not run before this time. */
     /* Datagrams for this node that found its switch queue or its receive queue full. */
     uint64_t dropped;
+    uint64_t downlink_bps; /* If not zero, slows the switch's port to the node. */
 
     struct fabric *fabric;
     struct heap_node wake;

@@ -411,6 +411,16 @@ TEST(congestion_control_shortens_an_incasts_queue_and_keeps_the_link_full)
     assert_true(on.rate_bps > 0.9 * off.rate_bps);
 }
 
+TEST(a_slow_port_with_a_short_queue_stays_full_and_stops_dropping)
+{
+    struct rpc_incast on, off;
+
+    assert_int_equal(rpc_incast_run_bottleneck(0, &on), 0);
+    assert_int_equal(rpc_incast_run_bottleneck(FV_RPC_NO_CONGESTION_CONTROL, &off), 0);
+    assert_true(on.delivered == 1 && off.delivered < 0.5);
+    assert_true(on.rate_bps > 0.95e9 && on.median_ns < 0.5 * off.median_ns);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -431,6 +441,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(a_bad_packet_is_a_counted_drop),
         cmocka_unit_test(an_empty_path_needs_no_pacing),
         cmocka_unit_test(congestion_control_shortens_an_incasts_queue_and_keeps_the_link_full),
+        cmocka_unit_test(a_slow_port_with_a_short_queue_stays_full_and_stops_dropping),
     };
 
     cmocka_set_test_filter(argc > 1 ? argv[1] : "*");

@@ -13,6 +13,7 @@
 #include "base/heap.h"
 #include "base/table.h"
 #include "fairverbs/rpc.h"
+#include "sched/aimd.h"
 #include "sched/bucket.h"
 #include "sched/timely.h"
 #include "sched/wheel.h"
@@ -74,11 +75,13 @@ struct fv_rpc_session {
     uint64_t alive_until_ns; /* The server cannot have expired the session before this time. */
     uint64_t timeout_ns;     /* The shorter of the two ends' peer timeouts. */
     struct timely timely;
+    uint16_t withheld; /* The credits that `window` withholds. Zero if there is no window. */
     struct list backlog;
     uint32_t numbers[RPC_SLOTS]; /* The number of each slot's latest call. */
     struct call *slots[RPC_SLOTS];
 
     struct bucket pace;
+    struct aimd window; /* In packets. See session_note_loss(). */
     struct heap_node timer;
     struct list link, status_changes;
     uint64_t incarnation, nonce;
@@ -152,6 +155,14 @@ bool session_send_control(struct fv_rpc_session *session, uint64_t now_ns);
 
 /* Records that the server has answered, and samples the round trip if `stamp` is not zero. */
 void session_note_answer(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns);
+
+/*
+ * Notes that a packet was lost. TIMELY's thresholds and its lowest rate assume a bottleneck that is
+ * about as fast as the sender's link, and that does not drop. A loss behind a queue shows
+ * otherwise. The session then limits its packets in flight with an AIMD window, which follows delay
+ * and loss, until the window has grown back to all the credits.
+ */
+void session_note_loss(struct fv_rpc_session *session, uint64_t now_ns);
 
 /* The retransmission timeout after `tries` unanswered tries. */
 uint64_t session_resend_wait_ns(const struct fv_rpc_session *session, unsigned tries);

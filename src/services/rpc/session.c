@@ -5,6 +5,7 @@
 
 #include "services/rpc/core.h"
 
+#define WINDOW_OVER_LOW 4 /* The target delay of a session's window, in low thresholds. */
 #define PINGS_PER_TIMEOUT 4
 #define TRIES_PER_TIMEOUT 8 /* Back-off is capped to allow at least this many. */
 #define LOOKUP_RETRY_NS (100 * MILLISECOND)
@@ -142,6 +143,50 @@ uint64_t session_resend_wait_ns(const struct fv_rpc_session *session, unsigned t
     return min_u64(first_ns << min_u64(tries, 20), session->timeout_ns / TRIES_PER_TIMEOUT);
 }
 
+/* Unlike TIMELY's threshold, this is the same for all sessions, so they get equal windows. */
+static uint64_t low_delay_ns(const struct rpc_core *core)
+{
+    return core->options.low_delay_ns ? core->options.low_delay_ns : TIMELY_LOW_NS;
+}
+
+static void apply_window(struct fv_rpc_session *session)
+{
+    struct aimd *window = &session->window;
+
+    window->window = max_double(window->window, 1);
+
+    uint16_t withheld = window->limit - (uint32_t)window->window;
+    session->credits = (int16_t)(session->credits + session->withheld - withheld);
+    session->withheld = withheld;
+    if (session->sendable_slots)
+        client_schedule(session);
+}
+
+void session_note_loss(struct fv_rpc_session *session, uint64_t now_ns)
+{
+    const struct rpc_core *core = session->core;
+    uint64_t round_trip_ns = session->round_trip_ns, shortest_ns = session->timely.shortest_ns;
+
+    if (core->options.flags & FV_RPC_NO_CONGESTION_CONTROL ||
+        round_trip_ns <= shortest_ns + low_delay_ns(core))
+        return;
+    if (!session->withheld)
+        session->window = (struct aimd){core->options.credits, .limit = core->options.credits};
+    aimd_cut(&session->window, AIMD_MIN_FACTOR, now_ns - round_trip_ns, now_ns);
+    apply_window(session);
+}
+
+static void adjust_window(struct fv_rpc_session *session, uint64_t round_trip_ns, uint64_t now_ns)
+{
+    struct aimd *window = &session->window;
+
+    window->in_flight = window->limit - session->withheld - session->credits;
+    aimd_observe(window, round_trip_ns - session->timely.shortest_ns,
+                 aimd_scale_target(window, WINDOW_OVER_LOW * low_delay_ns(session->core)),
+                 now_ns - round_trip_ns, now_ns);
+    apply_window(session);
+}
+
 void session_note_answer(struct fv_rpc_session *session, uint32_t stamp, uint64_t now_ns)
 {
     struct rpc_core *core = session->core;
@@ -164,6 +209,8 @@ void session_note_answer(struct fv_rpc_session *session, uint32_t stamp, uint64_
     session->round_trip_ns += session->round_trip_ns ? error_ns / 8 : error_ns;
     if (!(core->options.flags & FV_RPC_NO_CONGESTION_CONTROL))
         timely_observe(&session->timely, &core->client.timely, sample_ns, now_ns);
+    if (unlikely(session->withheld))
+        adjust_window(session, sample_ns, now_ns);
 }
 
 /* The server has lost the session, and with it the record of which of these calls it has run. */

@@ -146,6 +146,8 @@ static void note_progress(struct call *call, uint32_t answered, bool has_gap, ui
     }
     if (unlikely(has_gap || call->is_probing) && is_current) {
         session->core->stats.gaps += !call->is_probing;
+        if (has_gap)
+            session_note_loss(session, now_ns);
         call->sent = call->answered;
         call->round++;
     }
