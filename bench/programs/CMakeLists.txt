@@ -15,3 +15,6 @@ foreach(name contexts growth many_tenants registering)
     add_executable(${program} ${name}.c)
     target_link_libraries(${program} PRIVATE loopback_tenant base)
 endforeach()
+
+add_executable(bench-incast incast.c)
+target_link_libraries(bench-incast PRIVATE fairverbs-rma fairverbs-rpc)
