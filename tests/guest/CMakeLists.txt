@@ -48,3 +48,7 @@ add_guest_test(inspect_across 1 inspect-across)
 add_guest_test(networks_across 1 networks-across)
 
 add_guest_test(cm_across 2 cm-across)
+
+add_labelled_test(guest.swap_cgroups LABELS guest
+                  COMMAND ${PROJECT_SOURCE_DIR}/tests/swap/beside-server ${CMAKE_BINARY_DIR}
+                          ${PROJECT_SOURCE_DIR}/tests/swap/cgroups-in-guest.sh)

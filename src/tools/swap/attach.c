@@ -10,7 +10,7 @@
 #include <sys/swap.h>
 #include <unistd.h>
 
-#include "services/swap/export/export.h"
+#include "services/swap/cgroups/controls.h"
 #include "services/swap/export/nbd_device.h"
 #include "tools/common/child.h"
 #include "tools/swap/tools.h"

@@ -235,7 +235,7 @@ static int load_program(const struct labels *labels, dev_t device, struct reason
     btf__free(program.btf);
     if (program.missing)
         return reason_set(reason, -ENOTSUP,
-                          "this kernel's block layer has no '%s'; Linux 5.17 or later has",
+                          "this kernel's block layer has no '%s'; Linux 6.1 or later has",
                           program.missing);
 
     int fd = bpf_prog_load(BPF_PROG_TYPE_TRACING, "fv_swap_label", PROGRAM_LICENCE, program.code,
