@@ -161,7 +161,8 @@ test_the_package_makes_one_secret_and_restarts_only_over_a_good_file() { # label
     private="600 $(awk -F : '$1 == "fairverbs" { print $3 }' etc/passwd)"
     expect_equal "the secret's mode and owner" "$private" "$(stat -c '%a %u' etc/fairverbs.secret)"
     ! grep -qFf etc/fairverbs.secret postinst.log || fail "the secret was printed"
-    expect_equal "what systemd is told" "daemon-reload try-restart fairverbsd.service" "$(xargs <systemctl.log)"
+    expect_equal "what systemd is told" "daemon-reload try-restart fairverbsd.service fairverbs-datapath.service" \
+        "$(xargs <systemctl.log)"
 
     rm etc/fairverbs.secret
     echo "copied by root" >etc/fairverbs.secret
@@ -189,12 +190,13 @@ test_a_clone_installs_and_runs_the_demo() { # labels: programs long
 }
 
 test_systemd_accepts_the_unit_and_hears_the_daemon() { # labels: programs
-    local unit=prefix/lib/systemd/system/fairverbsd.service
+    local unit=prefix/lib/systemd/system/fairverbsd.service helper=prefix/lib/systemd/system/fairverbs-datapath.service
 
     install_in "$WORK/prefix"
-    MANPATH=$PWD/prefix/share/man systemd-analyze verify --man=no --recursive-errors=no "$unit" >verify.log 2>&1
+    MANPATH=$PWD/prefix/share/man systemd-analyze verify --man=no --recursive-errors=no "$unit" "$helper" >verify.log 2>&1
     [[ ! -s verify.log ]] || fail "systemd objects"
     systemd-analyze security --offline=yes --threshold=25 "$unit" >security.log
+    systemd-analyze security --offline=yes --threshold=35 "$helper" >security.log
     systemd-sysusers --dry-run --root "$PWD" "$PWD/prefix/lib/sysusers.d/fairverbs.conf" >sysusers.log 2>&1
     grep -q "user 'fairverbs'" sysusers.log || fail "no user would be made"
 

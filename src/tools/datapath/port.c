@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <linux/ip.h>
 #include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <stdarg.h>
 #include <unistd.h>
 
 #include "tools/datapath/filter.h"
@@ -38,6 +40,19 @@ static int loosen_reverse_path_filter(const struct port *port, uint32_t tap, str
         error = netlink_call(NETLINK_ROUTE, request, reason);
     namespace_leave();
     return error;
+}
+
+void port_bring_up(struct script *script, const char *device_format, ...)
+{
+    char device[IF_NAMESIZE];
+    va_list arguments;
+
+    va_start(arguments, device_format);
+    vsnprintf(device, sizeof(device), device_format, arguments);
+    va_end(arguments);
+    if (access("/proc/sys/net/ipv6", F_OK) == 0)
+        script_add(script, "link set %s addrgenmode none", device);
+    script_add(script, "link set %s up", device);
 }
 
 static void delete_device(int netns, const char *name)
@@ -81,9 +96,9 @@ static int create_devices(const struct port *port, const json_t *endpoint, struc
                "link add " PORT_SHAPER_DEVICE " mtu %d type veth peer name " PORT_SHAPED_DEVICE
                " mtu %d",
                number, PORT_SWITCH_MTU_BYTES, number, PORT_SWITCH_MTU_BYTES);
-    script_add(&script, "link set " PORT_DEVICE " up", number);
-    script_add(&script, "link set " PORT_SHAPER_DEVICE " up", number);
-    script_add(&script, "link set " PORT_SHAPED_DEVICE " up", number);
+    port_bring_up(&script, PORT_DEVICE, number);
+    port_bring_up(&script, PORT_SHAPER_DEVICE, number);
+    port_bring_up(&script, PORT_SHAPED_DEVICE, number);
 
     int error = script_run(&script, NULL, reason);
     if (error || (error = shaper_create(port, reason)) ||
@@ -98,10 +113,9 @@ static int steer(const struct port *port, const json_t *endpoint, struct reason 
     const char *own = text_at_or(endpoint, "address", ""), *address;
     json_t *peers = json_object_get(endpoint, "peers"), *peer;
 
-    if (!port->endpoint)
-        script_add(&script, "link set " TENANT_DEVICE " arp off multicast off%s",
-                   access("/proc/sys/net/ipv6", F_OK) ? "" : " addrgenmode none");
-    script_add(&script, "link set " TENANT_DEVICE " mtu %lld up", integer_at(endpoint, "mtu"));
+    script_add(&script, "link set " TENANT_DEVICE " arp off multicast off mtu %lld",
+               integer_at(endpoint, "mtu"));
+    port_bring_up(&script, TENANT_DEVICE);
     /* Replacing a route first means that its removal cannot fail for lack of the route. */
     json_object_foreach (json_object_get(port->endpoint, "peers"), address, peer) {
         if (!json_object_get(peers, address))

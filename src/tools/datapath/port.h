@@ -11,8 +11,8 @@
  */
 #pragma once
 
-#include "base/log.h"
 #include "tools/common/json_fields.h"
+#include "tools/datapath/script.h"
 
 #define PORT_DEVICE "port%u"
 #define PORT_SHAPER_DEVICE "shaper%u"
@@ -32,6 +32,12 @@ struct port {
     /* What portN and shapedN had received at the last report. */
     uint64_t read_bytes[2], read_packets[2];
 };
+
+/*
+ * Adds the commands that bring a device up without an IPv6 link-local address. No IP stack then
+ * sends or answers anything of its own on the device.
+ */
+void port_bring_up(struct script *script, const char *device_format, ...) PRINTF_LIKE(2);
 
 /* Creates the port's devices, or brings the port up to date. After an error, close the port. */
 int port_apply(struct port *port, json_t *endpoint, uint64_t rate_bps, struct reason *reason);

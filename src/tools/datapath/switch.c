@@ -82,11 +82,20 @@ static int create_vxlan_devices(const struct kernel_switch *kernel_switch, const
     json_object_foreach (json_object_get(plan, "networks"), vni, tunnels) {
         if (!json_object_get(old, vni))
             script_add(&script,
-                       "link add vxlan%s netns " SCRIPT_OTHER_NETNS " address %s mtu %d up type "
+                       "link add vxlan%s netns " SCRIPT_OTHER_NETNS " address %s mtu %d type "
                        "vxlan id %s local %s dstport %lld srcport %d %d nolearning udpcsum",
                        vni, kernel_switch->mac.text, PORT_SWITCH_MTU_BYTES, vni,
                        text_at_or(underlay, "host", ""), integer_at(underlay, "port"),
                        FIREWALL_FIRST_SOURCE_PORT, FIREWALL_LAST_SOURCE_PORT);
+    }
+
+    int error = script_run(&script, NULL, reason);
+    if (error)
+        return error;
+    script = script_begin(SCRIPT_IP, kernel_switch->netns);
+    json_object_foreach (json_object_get(plan, "networks"), vni, tunnels) {
+        if (!json_object_get(old, vni))
+            port_bring_up(&script, "vxlan%s", vni);
     }
     return script_run(&script, NULL, reason);
 }
