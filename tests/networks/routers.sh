@@ -20,7 +20,18 @@ test_roce_crosses_a_router_and_tenants_stay_apart() { # labels: long
     stop_daemons
 }
 
+# run_with_store HOST PROGRAM...: runs a client as red-a and its server as red-store-HOST. They meet over the hosts' TCP.
+run_with_store() {
+    start server on "$1" "${STOCK[@]}" fairverbs run --endpoint "red-store-$1" -- "${@:2}"
+    eventually is_listening_on "$1" server 18515
+    start client on a "${STOCK[@]}" fairverbs run --endpoint red-a -- "${@:2}" "${IPV4[$1]}"
+    finish client
+    finish server
+}
+
 test_real_programs_cross_two_routers() { # labels: programs
+    local type
+
     cable a b
     start_networks "$CHAINED"' | .routers[2] += {default: "deny", rules: [{action: "allow", to: "10.2.0.0/24", port: 7174},
         {action: "allow", transport: "ud"}]}'
@@ -37,10 +48,11 @@ test_real_programs_cross_two_routers() { # labels: programs
     call_between a:red-a b:red-store-b
     serve_and_call ib_write_bw -R -n 50 -- -R -n 50 10.2.0.2
     for type in RC UC UD XRC; do
-        serve_and_call ib_send_bw -c "$type" -n 20 -s 1024 -- -c "$type" -n 20 -s 1024 "${IPV4[b]}"
+        run_with_store a ib_send_bw -c "$type" -n 20 -s 1024
+        run_with_store b ib_send_bw -c "$type" -n 20 -s 1024
     done
     # This program gives a hop limit of 1.
-    serve_and_call ibv_rc_pingpong -g 1 -n 20 -- -g 1 -n 20 "${IPV4[b]}"
+    run_with_store b ibv_rc_pingpong -g 1 -n 20
     stop_daemons
 }
 

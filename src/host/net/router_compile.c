@@ -84,7 +84,7 @@ static int read_port(const struct router_compiler *compiler, const struct json_f
 
     struct intent_network *network = &compiler->intent->networks[json_integer_value(index)];
     for (uint32_t i = 0; i < router->port_count; i++) {
-        if (router->ports[i].network == network)
+        if (router->logical.routes[i].network == network->id)
             return REFUSE(&name, "the router has a port in '%s' already", text);
     }
     if (read_interface(&given, &address))
