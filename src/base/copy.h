@@ -59,17 +59,13 @@ static inline void copy_bytes(uint8_t *to, const uint8_t *from, size_t size)
 #define PREFETCH_PIECE_BYTES 512
 
 /*
- * As copy_bytes(), and meanwhile prefetches `size` bytes at `next`, unless that is NULL. A core can
- * have only a few dozen cache misses outstanding, so a whole packet's prefetches would stall the
- * core if they were issued together. Between the pieces of a copy, they overlap with that copy.
+ * As copy_bytes(), and meanwhile prefetches `size` bytes at `next`. A core can have only a few
+ * dozen cache misses outstanding, so a whole packet's prefetches would stall the core if they were
+ * issued together. Between the pieces of a copy, they overlap with that copy.
  */
 static inline void copy_and_prefetch(uint8_t *to, const uint8_t *from, size_t size,
                                      const uint8_t *next, bool for_writing)
 {
-    if (!next) {
-        copy_bytes(to, from, size);
-        return;
-    }
     for (size_t done = 0, piece; done < size; done += piece) {
         piece = min_u64(size - done, PREFETCH_PIECE_BYTES);
         for (size_t at = done; at < done + piece; at += CACHE_LINE) {

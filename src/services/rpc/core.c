@@ -91,11 +91,13 @@ bool core_check_part(struct rpc_core *core, const struct rpc_packet *packet, uin
 void core_place_part(uint8_t *message, const struct rpc_packet *packet, uint32_t packet_bytes)
 {
     size_t offset = (size_t)packet->header.index * packet_bytes;
-    bool prefetches = packet->header.size > MAX_CACHED_BYTES &&
-                      offset + 2 * (size_t)packet_bytes <= packet->header.size;
+    uint8_t *to = message + offset;
 
-    copy_and_prefetch(message + offset, packet->payload, packet->payload_size,
-                      prefetches ? message + offset + packet_bytes : NULL, true);
+    if (packet->header.size > MAX_CACHED_BYTES &&
+        offset + 2 * (size_t)packet_bytes <= packet->header.size)
+        copy_and_prefetch(to, packet->payload, packet->payload_size, to + packet_bytes, true);
+    else
+        memcpy(to, packet->payload, packet->payload_size);
 }
 
 static bool is_for_server(uint8_t kind)

@@ -119,8 +119,12 @@ enum verdict source_copy(struct qp *qp, uint32_t offset, uint8_t *to, uint32_t *
 
     if (verdict != VERDICT_DONE || !fragment.data)
         return verdict;
-    copy_and_prefetch(to, fragment.data, fragment.size, lookahead_next_source(qp, fragment.size),
-                      false);
+
+    const uint8_t *next = lookahead_next_source(qp, fragment.size);
+    if (next)
+        copy_and_prefetch(to, fragment.data, fragment.size, next, false);
+    else
+        copy_bytes(to, fragment.data, fragment.size);
     if (is_staged)
         dma_use_fetched(&qp->requester.dma, fragment.size);
     *size = fragment.size;
