@@ -50,6 +50,7 @@ struct program {
 };
 
 /* The byte offset of a member, which may be inside an anonymous member; or -1. */
+// NOLINTNEXTLINE(misc-no-recursion): the kernel nests anonymous members only a few deep.
 static int find_member(const struct btf *btf, const struct btf_type *type, const char *name)
 {
     for (int i = 0; type && btf_is_composite(type) && i < btf_vlen(type); i++) {
@@ -130,6 +131,7 @@ static void resolve_jumps(struct program *program)
 static void look_up(struct program *program, int map, uint8_t key_size)
 {
     store(program, key_size, FRAME, -8, ARGUMENT_1);
+    // NOLINTNEXTLINE(misc-redundant-expression): two of the fields are zero.
     emit(program, BPF_LD | BPF_DW | BPF_IMM, ARGUMENT_1, BPF_PSEUDO_MAP_FD, 0, map);
     emit(program, 0, 0, 0, 0, 0); /* The second half of that instruction. */
     with_register(program, BPF_MOV, ARGUMENT_2, FRAME);
