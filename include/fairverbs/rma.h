@@ -105,7 +105,8 @@ struct fv_rma_options {
     uint64_t spin_ns;
     /*
      * Transfers slow down when a command's issue delay exceeds `local_delay_ns`, or the rest of its
-     * total delay exceeds `remote_delay_ns`. Defaults 100 and 200 us.
+     * total delay exceeds `remote_delay_ns`. Defaults 100 and 200 us. A transfer that is already
+     * slow tolerates up to eight times `remote_delay_ns`.
      */
     uint64_t local_delay_ns, remote_delay_ns;
 
