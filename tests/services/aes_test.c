@@ -29,7 +29,8 @@ static void seal_with_openssl(const uint8_t *key, size_t key_bytes,
 static void check_gcm(struct gcm *gcm, size_t key_bytes, size_t size)
 {
     static uint8_t text[MAX_SIZE], sealed[MAX_SIZE + 1], expected[MAX_SIZE], opened[MAX_SIZE];
-    uint8_t key[AES_256_KEY_BYTES], header[64], tag[AES_BLOCK_BYTES], expected_tag[AES_BLOCK_BYTES];
+    uint8_t key[AES_256_KEY_BYTES], header[64];
+    uint8_t tag[AES_BLOCK_BYTES] = {0}, expected_tag[AES_BLOCK_BYTES];
     struct gcm_message message = {
         size * UINT64_C(0x0123456789abcdef), header, size % 3 ? 64 : 0, text, sealed, size};
 
