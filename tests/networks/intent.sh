@@ -39,6 +39,29 @@ test_fault_is_named_and_changes_nothing() {
     stop_daemons
 }
 
+test_bad_roles_are_refused_with_their_place() {
+    local peer='.networks[0].endpoints[3] = {name: "array", address: "198.51.100.9", gateway: "a"}'
+    local place='networks\[0\].endpoints\[3\]'
+
+    one_host
+    expect_fault '.service_nodes = "a"' 'service_nodes: give an array'
+    expect_fault '.service_nodes = ["a", "z"]' 'service_nodes\[1\]: give one of the names in "hosts"'
+    expect_fault '.service_nodes = ["a", "b", "a"]' 'service_nodes\[2\]: .*already'
+    expect_fault '.service_nodes = [range(17) | "a"]' 'service_nodes: give at most 16'
+    expect_fault '.networks[1].replication = "service_nodes"' 'networks\[1\].replication: .*lists no'
+    expect_fault '.networks[1].replication = true' 'networks\[1\].replication: give auto, sender or'
+    expect_fault "$peer + {standby: \"a\"}" "$place.standby: give another host"
+    expect_fault "$peer + {standby: \"z\"}" "$place.standby: give one of the names"
+    expect_fault "$peer + {groups: [\"198.51.100.7\"]}" "$place.groups\[0\]: give an IPv4 multicast"
+    expect_fault "$peer + {groups: [\"ff0e::1\"]}" "$place.groups\[0\]: give an IPv4 multicast"
+    expect_fault "$peer + {groups: [\"239.1.2.3\", \"239.1.2.3\"]}" "$place.groups\[1\]: .*already"
+    expect_fault '.networks[0].endpoints[0].standby = "b"' 'networks\[0\].endpoints\[0\]: only a peer behind'
+    apply_on a
+    intent '.service_nodes = ["b"]' >intent.json
+    expect_output '^\+ service_nodes: \["b"\]' on a fairverbs net apply intent.json
+    stop_daemons
+}
+
 test_dry_run_shows_the_change_and_a_restart_keeps_it() { # labels: quick
     one_host
     apply_on a

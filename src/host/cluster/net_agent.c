@@ -9,7 +9,9 @@
 #include "base/os/thread.h"
 #include "host/cluster/gateway.h"
 #include "host/cluster/tunnel_report.h"
+#include "host/nic/control/failover.h"
 #include "host/nic/control/ud_verbs.h"
+#include "host/nic/link/tunnel.h"
 
 /*
  * A wrong secret is a lasting condition that each refresh finds again, so it is logged once in this
@@ -23,6 +25,7 @@ struct net_agent {
     int wake_fd;
     _Atomic bool is_stopping;
     uint64_t next_fault_log_ns;
+    bool has_standbys; /* The table has a location with a standby. */
     struct gateway gateway;
 };
 
@@ -33,31 +36,45 @@ static uint64_t refresh(struct net_agent *agent)
     const struct net_table *table = overlay_lock(&nic->overlay);
     bool carries_any = table && table->network_count;
 
+    agent->has_standbys = table && table->redundant_count;
+    gateway_proxies_update(&agent->gateway.proxies, table);
     overlay_unlock(&nic->overlay);
-    gateway_update(&agent->gateway);
     if (!carries_any)
         return NEVER;
     ud_verbs_announce_groups(nic);
+    tunnel_announce_gateway_groups(&nic->overlay);
     if (clock_now_ns() >= agent->next_fault_log_ns && tunnel_report_log_fault(&nic->overlay))
         agent->next_fault_log_ns = clock_now_ns() + FAULT_LOG_INTERVAL_NS;
     return clock_now_ns() + REMOTE_MEMBERS_REFRESH_NS;
+}
+
+/* Returns the time at which it is next due. */
+static uint64_t follow_gateways(struct net_agent *agent)
+{
+    struct unready_networks unready;
+
+    gateway_proxies_check(&agent->gateway.proxies, &unready);
+    failover_follow(agent->gateway.nic, &unready);
+    return agent->has_standbys ? clock_now_ns() + FAILOVER_INTERVAL_NS : NEVER;
 }
 
 static void *run(void *argument)
 {
     struct net_agent *agent = argument;
     struct pollfd watched[] = {{.fd = agent->wake_fd, .events = POLLIN},
-                               {.fd = agent->gateway.epoll_fd, .events = POLLIN}};
+                               {.fd = agent->gateway.proxies.epoll_fd, .events = POLLIN}};
 
-    for (uint64_t due_ns = 0; !agent->is_stopping;) {
-        uint64_t now_ns = clock_now_ns();
+    for (uint64_t refresh_ns = 0, follow_ns = 0; !agent->is_stopping;) {
+        uint64_t now_ns = clock_now_ns(), due_ns = min_u64(refresh_ns, follow_ns);
         struct timespec timeout = clock_timespec(due_ns - min_u64(due_ns, now_ns));
 
         ppoll(watched, ARRAY_SIZE(watched), due_ns == NEVER ? NULL : &timeout, NULL);
         if (watched[0].revents)
             eventfd_read(agent->wake_fd, &(eventfd_t){0});
-        if (watched[0].revents || now_ns >= due_ns)
-            due_ns = refresh(agent);
+        if (watched[0].revents || now_ns >= refresh_ns)
+            refresh_ns = refresh(agent);
+        if (watched[0].revents || now_ns >= follow_ns)
+            follow_ns = follow_gateways(agent);
         if (watched[1].revents)
             gateway_relay(&agent->gateway);
     }

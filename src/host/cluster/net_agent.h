@@ -1,5 +1,6 @@
 /*
- * The thread for the background work of virtual networks. It runs the gateway, periodically
+ * The thread for the background work of virtual networks. It runs the gateway, changes to a
+ * standby gateway when that is needed, periodically
  * announces this host's multicast groups to other hosts, and logs authentication failures on
  * tunnels. Other threads only wake it and stop it, through an eventfd and an atomic flag.
  */

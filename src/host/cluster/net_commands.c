@@ -3,11 +3,13 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "host/cluster/role_report.h"
 #include "host/cluster/tunnel_report.h"
 #include "host/net/changes.h"
 #include "host/net/router_changes.h"
 #include "host/net/slices.h"
 #include "host/net/trace.h"
+#include "host/net/trace_roles.h"
 #include "host/policy/journal.h"
 #include "host/report/json_reply.h"
 #include "ipc/document.h"
@@ -66,10 +68,12 @@ static json_t *show(struct networks *networks, struct cluster *cluster, const st
 {
     struct networks_status running = read_visible(networks, cluster, caller);
     json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.snapshot.document);
+    json_t *roles = role_report_describe(&networks->nic->overlay, running.snapshot.document);
 
-    return json_pack("{s:I, s:s, s:s, s:o, s:o}", "revision", (json_int_t)running.snapshot.revision,
-                     "host", running.host, "problem", running.problem.text, "intent",
-                     running.snapshot.document, "tunnels", tunnels);
+    return json_pack("{s:I, s:s, s:s, s:o, s:o, s:o}", "revision",
+                     (json_int_t)running.snapshot.revision, "host", running.host, "problem",
+                     running.problem.text, "intent", running.snapshot.document, "tunnels", tunnels,
+                     "roles", roles);
 }
 
 static json_t *trace(struct networks *networks, struct cluster *cluster,
@@ -79,10 +83,13 @@ static json_t *trace(struct networks *networks, struct cluster *cluster,
         (cluster ? cluster_read_running(cluster) : networks_read(networks)).snapshot.document;
     const char *account = caller->is_operator ? NULL : caller->account->name;
     struct intent intent;
-    json_t *dispatch = slice_compile(document, &intent, reason)
-                           ? NULL
-                           : trace_explain(&intent, request, account, reason);
+    json_t *dispatch = NULL;
 
+    json_object_set_new(request, "roles", role_report_describe(&networks->nic->overlay, document));
+    if (slice_compile(document, &intent, reason) == 0) {
+        trace_roles_activate(&intent, json_object_get(request, "roles"));
+        dispatch = trace_explain(&intent, request, account, reason);
+    }
     if (!dispatch && slice_is_partial(document)) {
         struct reason cause = *reason;
 

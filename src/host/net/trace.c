@@ -5,6 +5,7 @@
 #include "host/net/field.h"
 #include "host/net/nat.h"
 #include "host/net/route.h"
+#include "host/net/trace_roles.h"
 #include "params/network.h"
 
 struct net_trace {
@@ -16,6 +17,7 @@ struct net_trace {
     uint32_t operation;
     struct net_table *table; /* Of the source's host. */
     struct net_path path;
+    const json_t *roles;
     json_t *steps;
 };
 
@@ -359,7 +361,51 @@ static bool cross_gateway(const struct net_trace *trace, const struct intent_end
              inner->is_exposed ? json_sprintf("host %s relays plain RoCEv2 between %s and %s",
                                               physical->host->name, physical->name, inner->name)
                                : json_sprintf("%s is not exposed to physical peers", inner->name));
+    if (inner->is_exposed && physical->standby)
+        add_step(trace, "standby", trace_roles_describe_standby(physical, trace->roles));
     return inner->is_exposed;
+}
+
+/* Adds a step for each physical peer that the source's datagrams to the group reach. */
+static void list_physical_members(const struct net_trace *trace)
+{
+    const struct intent_network *network = trace->from->network;
+
+    for (uint32_t i = 0; i < network->endpoint_count; i++) {
+        if (&network->endpoints[i] != trace->from &&
+            trace_roles_is_member(&network->endpoints[i], &trace->query.to))
+            cross_gateway(trace, &network->endpoints[i], trace->from);
+    }
+}
+
+static bool trace_group(const struct net_trace *trace)
+{
+    const struct intent_endpoint *from = trace->from;
+    const union ibv_gid *group = &trace->query.to;
+    bool is_ud = trace->query.transport == NET_UD;
+    const char *refusal = !is_ud && NET_RDMA_TRANSPORTS >> trace->query.transport & 1
+                              ? ", which only UD and IP reach; see --transport"
+                          : trace->query.transport == NET_TCP ? ", which TCP does not reach"
+                          : gid_is_ipv4(group) != gid_is_ipv4(&from->address)
+                              ? ", but not of the network's IP version"
+                          : from->is_physical && !(is_ud && trace_roles_is_member(from, group))
+                              ? ", and the gateway carries only UD, for the peer's \"groups\""
+                              : NULL;
+
+    add_step(trace, "destination",
+             json_sprintf("%s is a %s address%s", trace->target,
+                          gid_is_broadcast(group) ? "broadcast" : "multicast",
+                          refusal ? refusal : ""));
+    if (refusal)
+        return false;
+    add_step(
+        trace, "replication",
+        trace_roles_describe_replication(trace->intent, from, is_ud ? group : NULL, trace->roles));
+    if (is_ud)
+        list_physical_members(trace);
+    add_step(trace, "rules",
+             json_string("each receiver has its own verdict; trace to an endpoint to see it"));
+    return true;
 }
 
 static bool trace_path(struct net_trace *trace)
@@ -375,6 +421,8 @@ static bool trace_path(struct net_trace *trace)
              json_sprintf("%s is %s in network %s (id %u), %s host %s", from->name,
                           ip_format(&from->address).text, from->network->name, from->network->id,
                           from->is_physical ? "behind" : "on", from->host->name));
+    if (gid_is_group(&trace->query.to))
+        return trace_group(trace);
     if (!describe_destination(trace))
         return false;
     if (trace->path.hop_count)
@@ -396,6 +444,7 @@ json_t *trace_explain(const struct intent *intent, json_t *request, const char *
         reason_set(reason, -ENOMEM, "out of memory");
         return NULL;
     }
+    trace.roles = json_object_get(request, "roles");
     trace.steps = json_array();
 
     bool passes = trace_path(&trace);

@@ -8,6 +8,7 @@
 
 /*
  * The request has "from" and "to", and may have "transport" or "protocol", "operation" and "port".
+ * It may also have "roles", for trace_roles.h.
  * Unless `account` is NULL, the steps name nothing that the account's view of the intent lacks,
  * except for the routers on the path. Returns {"steps": [{"stage", "text"}], "verdict"}, or NULL
  * with the cause.

@@ -22,9 +22,43 @@ int net_print_answer(json_t *answer, bool as_json, int (*print)(const json_t *an
     return error != 0;
 }
 
+static json_t *find_role(const json_t *shown, const char *list, const json_t *subject)
+{
+    return json_object_get(json_object_get(json_object_get(shown, "roles"), list),
+                           text_at_or(subject, "name", ""));
+}
+
+/* Prints nothing unless the peer or the router has a standby, and this host carries it. */
+static void print_gateways(const json_t *shown, const char *list, const json_t *subject)
+{
+    const json_t *pair = find_role(shown, list, subject);
+    const char *active = text_at_or(pair, "active", ""), *name;
+    json_t *states = json_object_get(pair, "states"), *state;
+
+    json_object_foreach (states, name, state) {
+        if (strcmp(name, active) != 0)
+            printf("  gateway of %s: host %s is active and %s, and host %s is %s\n",
+                   text_at_or(subject, "name", ""), active, text_at_or(states, active, ""), name,
+                   json_string_value(state));
+    }
+}
+
+static void print_service_nodes(const json_t *shown)
+{
+    const json_t *states = json_object_get(json_object_get(shown, "roles"), "service_nodes");
+    const json_t *nodes = json_object_get(json_object_get(shown, "intent"), "service_nodes"), *node;
+    size_t i;
+
+    json_array_foreach (nodes, i, node)
+        printf("%s%s is %s%s", i ? ", " : "service nodes: ", json_string_value(node),
+               text_at_or(states, json_string_value(node), "not used by this host"),
+               i + 1 == json_array_size(nodes) ? "\n" : "");
+}
+
 static void add_endpoint(struct columns *columns, const json_t *shown, const json_t *endpoint)
 {
-    const char *gateway = text_at(endpoint, "gateway"),
+    const char *gateway = text_at_or(find_role(shown, "peers", endpoint), "active",
+                                     text_at(endpoint, "gateway")),
                *host = text_at_or(endpoint, "host", gateway);
     const json_t *hosts = json_object_get(json_object_get(shown, "intent"), "hosts");
     bool is_here = strcmp(host, text_at_or(shown, "host", "")) == 0;
@@ -62,11 +96,18 @@ static int print_network(const json_t *shown, const json_t *network)
         add_endpoint(&columns, shown, each);
 
     int error = columns_print(&columns);
+    const char *node = json_string_value(find_role(shown, "replication", network));
+
+    json_array_foreach (json_object_get(network, "endpoints"), i, each)
+        print_gateways(shown, "peers", each);
+    if (node)
+        printf("  broadcast and multicast: replicated by %s%s\n",
+               *node ? "service node " : "the sender, because no service node is up", node);
     print_rules(network);
     return error;
 }
 
-static void print_router(const json_t *router)
+static void print_router(const json_t *shown, const json_t *router)
 {
     const json_t *uplink = json_object_get(router, "uplink"), *each;
     size_t i;
@@ -84,6 +125,7 @@ static void print_router(const json_t *router)
                text_at(uplink, "via") ? " via " : "", text_at_or(uplink, "via", ""),
                text_at_or(uplink, "gateway", ""), text_at(uplink, "standby") ? ", standby " : "",
                text_at_or(uplink, "standby", ""));
+    print_gateways(shown, "uplinks", router);
     if (bool_at(router, "partial"))
         printf("  the rest is not shown, because the router joins another account's network\n");
     else
@@ -107,6 +149,7 @@ int net_print_intent(const json_t *shown)
         printf("partial: without etcd, this host knows only the networks that it carries\n");
     if (*text_at_or(shown, "problem", ""))
         printf("problem: %s\n", text_at_or(shown, "problem", ""));
+    print_service_nodes(shown);
     json_object_foreach (json_object_get(intent, "accounts"), name, each) {
         printf("account %s: ", name);
         json_dumpf(each, stdout, 0);
@@ -115,7 +158,7 @@ int net_print_intent(const json_t *shown)
     json_array_foreach (json_object_get(intent, "networks"), i, each)
         error = error ? error : print_network(shown, each);
     json_array_foreach (json_object_get(intent, "routers"), i, each)
-        print_router(each);
+        print_router(shown, each);
     return error;
 }
 
