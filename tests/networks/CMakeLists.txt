@@ -2,6 +2,10 @@
 add_executable(networks-probe probe.c)
 target_link_libraries(networks-probe PRIVATE verbs_fixture)
 
+add_executable(networks-member member.c)
+target_include_directories(networks-member PRIVATE ..)
+target_link_libraries(networks-member PRIVATE params roce PkgConfig::IBVERBS)
+
 add_executable(networks_test networks_test.c)
 target_include_directories(networks_test PRIVATE ..)
 target_link_libraries(networks_test PRIVATE net roce PkgConfig::CMOCKA)
@@ -22,7 +26,7 @@ target_include_directories(inet_test PRIVATE ..)
 target_link_libraries(inet_test PRIVATE inet PkgConfig::CMOCKA)
 add_labelled_test(networks.inet LABELS quick COMMAND inet_test)
 
-add_script_tests(networks intent ip ip-namespaces ip-programs traffic tunnels cluster routers)
+add_script_tests(networks intent ip ip-namespaces ip-programs traffic tunnels roles cluster routers)
 add_fuzz_target(intent 5000 net)
 target_include_directories(fuzzed_intent PRIVATE ..)
 target_link_libraries(fuzzed_intent PUBLIC roce)

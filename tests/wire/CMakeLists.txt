@@ -5,7 +5,7 @@ target_link_libraries(simulated_network PUBLIC nic)
 target_link_options(simulated_network PUBLIC
                     LINKER:--wrap=clock_gettime,--wrap=arc4random,--wrap=arc4random_uniform)
 
-foreach(name transport sharing arbiter devices model tunnel xrc)
+foreach(name transport sharing arbiter devices model replication tunnel xrc)
     add_executable(wire_${name}_test ${name}_test.c)
     target_link_libraries(wire_${name}_test PRIVATE simulated_network PkgConfig::CMOCKA)
     add_labelled_test(wire.${name} LABELS quick COMMAND wire_${name}_test)
@@ -19,5 +19,6 @@ foreach(name packet poller)
 endforeach()
 
 add_fuzz_target(packets 20000 simulated_network)
+add_fuzz_target(replication 2000 simulated_network)
 add_fuzz_target(rings 5000 simulated_network)
 add_fuzz_target(ip 5000 simulated_network)

@@ -1,5 +1,6 @@
 #include "host/nic/transport/datagram.h"
 
+#include "host/nic/link/replicator.h"
 #include "host/nic/port/run_queues.h"
 #include "host/nic/transport/lookahead.h"
 #include "host/nic/transport/loopback.h"
@@ -131,26 +132,26 @@ static const struct flow_entry *lookup_flow(struct qp *qp, const union ibv_gid *
     return last_flow;
 }
 
-/* After the local members, each step sends the datagram to one other host that has members. */
-static enum verdict copy_to_remote_members(struct qp *qp)
+/* After the local members, each step sends the datagram to one other host. */
+static enum verdict copy_to_other_hosts(struct qp *qp)
 {
     struct requester *requester = &qp->requester;
-    struct nic *nic = qp->context->nic;
-    uint32_t index = requester->next_member - LIMIT_GROUP_MEMBERS,
-             network = qp->context->vport.network;
-    const union ibv_gid *host =
-        remote_members_next(&nic->overlay.remote_members, network,
-                            &requester->work.route.destination, &index, nic->engine->now_ns);
+    const struct overlay *overlay = &qp->context->nic->overlay;
+    const struct vport *vport = &qp->context->vport;
+    const union ibv_gid *group = &requester->work.route.destination;
+    uint32_t cursor = requester->next_member - LIMIT_GROUP_MEMBERS;
+    struct replication_target target;
 
-    if (!host)
+    if (gid_is_ipv4(group) != gid_is_ipv4(&vport->address) ||
+        !replication_next(overlay, net_find_network(overlay->table, vport->network), group, &cursor,
+                          &target))
         return VERDICT_DONE;
 
-    /* The host may have left the network since its announcement. */
-    enum verdict verdict = net_is_carried_by(net_find_network(nic->overlay.table, network), host)
-                               ? qp->transport->send_datagram(qp, host)
-                               : VERDICT_DONE;
-    requester->next_member = LIMIT_GROUP_MEMBERS + index + (verdict == VERDICT_DONE);
-    return verdict == VERDICT_DONE ? VERDICT_UNFINISHED : verdict;
+    enum verdict verdict = qp->transport->send_datagram(qp, target.host, target.replicates);
+    if (verdict != VERDICT_DONE)
+        return verdict;
+    requester->next_member = LIMIT_GROUP_MEMBERS + cursor;
+    return VERDICT_UNFINISHED;
 }
 
 /* Each step delivers to one member, so that a large group does not make a long turn. */
@@ -176,7 +177,7 @@ static enum verdict deliver_to_group(struct qp *qp)
         requester->next_member++;
         return VERDICT_UNFINISHED;
     }
-    return network && qp->wire ? copy_to_remote_members(qp) : VERDICT_DONE;
+    return network && qp->wire ? copy_to_other_hosts(qp) : VERDICT_DONE;
 }
 
 /*
@@ -191,7 +192,7 @@ static enum verdict deliver_in_network(struct qp *qp, uint32_t number)
 
     bool may_send = overlay_may_send_datagram(flow, &qp->acl, number);
     if (may_send && !net_is_local(flow->destination) && qp->wire)
-        return qp->transport->send_datagram(qp, &flow->destination->host);
+        return qp->transport->send_datagram(qp, &flow->destination->host, false);
 
     struct qp *receiver = may_send ? directory_find_qp(qp->context->nic, number) : NULL;
     bool is_there = receiver && gid_equals(&receiver->context->vport.address, &flow->to) &&
@@ -206,12 +207,12 @@ static enum verdict deliver(struct qp *qp)
     const struct send_work *work = &qp->requester.work;
     uint32_t number = work->wqe.remote_address & QPN_MASK;
 
-    if (gid_is_multicast(&work->route.destination))
+    if (gid_is_group(&work->route.destination))
         return number == MULTICAST_QPN ? deliver_to_group(qp) : VERDICT_DONE;
     if (qp->context->vport.network)
         return deliver_in_network(qp, number);
     if (!work->route.is_local && qp->wire)
-        return qp->transport->send_datagram(qp, &work->route.destination);
+        return qp->transport->send_datagram(qp, &work->route.destination, false);
 
     struct qp *receiver = work->route.is_local ? directory_find_qp(qp->context->nic, number) : NULL;
     return deliver_to(qp, receiver) ? VERDICT_DONE : VERDICT_NO_BUFFER;

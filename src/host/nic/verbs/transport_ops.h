@@ -27,8 +27,9 @@ struct transport_ops {
     /* Runs one turn of a QP in RTR or RTS. The QP may fail during the turn. */
     enum job_outcome (*run)(struct qp *qp);
 
-    /* Sends the gathered datagram of a UD QP to, or by way of, another host. */
-    enum verdict (*send_datagram)(struct qp *qp, const union ibv_gid *host);
+    /* Sends the gathered datagram of a UD QP to, or by way of, another host. With `replicates`, the
+     * host is a service node. */
+    enum verdict (*send_datagram)(struct qp *qp, const union ibv_gid *host, bool replicates);
 
     /* Whether the next packet is a retransmission. */
     bool (*is_resending)(const struct qp *qp);

@@ -239,7 +239,7 @@ enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size)
                                                : send_payload(qp, size);
 }
 
-enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host)
+enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host, bool replicates)
 {
     const struct send_work *work = &qp->requester.work;
     const struct route *route = &work->route;
@@ -260,6 +260,7 @@ enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *ho
 
     struct packet packet = request_packet_describe_datagram(qp);
     copy_bytes(wire_payload(qp, &packet), packet.payload, packet.size);
+    av.tunnel.replicates = replicates;
     wire_emit_to(qp, &av, &packet);
     record_sent(qp, &packet, 1, work->size);
     return VERDICT_DONE;

@@ -13,7 +13,8 @@ void wire_requester_stop(struct qp *qp);
 enum verdict wire_requester_send(struct qp *qp, struct qp *peer, uint32_t *size);
 
 /* Sends the datagram that the requester has gathered, to `host` or through a tunnel to `host`. */
-enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host);
+enum verdict wire_requester_send_datagram(struct qp *qp, const union ibv_gid *host,
+                                          bool replicates);
 
 /*
  * Processes an ACK, a NAK or a response. Returns false if the packet must be passed again after the
