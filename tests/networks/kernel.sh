@@ -75,6 +75,36 @@ test_two_tenants_use_the_same_addresses_on_three_hosts() {
     stop_all
 }
 
+# As under systemd, the daemon and the helper are an ordinary user's, and only the helper has capabilities.
+test_helper_needs_only_its_units_capabilities_and_calls() {
+    local granted
+
+    [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "it needs root"
+    ! is_sanitized || skip "the sanitizers make calls of their own"
+    granted=$(sed -n '/^AmbientCapabilities=/ { s/.*=//; s/ *CAP_/,+/g; s/,//; p }' "$UNIT")
+    cable a b
+    mkdir -m 755 a
+    become_ordinary_user
+    start_ready daemon-a on a "${AS_USER[@]}" fairverbsd --address "${IPV4[a]}"
+    start_ready tracer on a strace -f -qq -o calls "${AS_USER[@]}" --inh-caps "${granted,,}" \
+        --ambient-caps "${granted,,}" fairverbs-datapath
+    apply_on a "$LISTED"' | .networks[].endpoints |= map(select(.host == "a") | .account = "nobody")'
+    add_host first
+    add_host second
+    on a fairverbs account set nobody --max-rate 1Gbit >/dev/null 2>&1
+    on a fairverbs net attach red-a --netns "/proc/${PID[host-first]}/ns/net" --interface red
+    on a fairverbs net attach red-a2 --netns "/proc/${PID[host-second]}/ns/net" --interface red
+    takes_kernel host-first 198.51.100.103 || fail "'net attach' has not waited for the helper"
+    expect_output 'ttl=64' on first ping -c 1 -W 10 198.51.100.103
+    kill "$(awk 'NR == 1 { print $1 }' calls)"
+    finish tracer
+    sed -nE '/execve.*fairverbs-datapath.* = 0$/,$ s/^[0-9]+ +([a-z0-9_]+)\(.*/\1/p' calls | sort -u >made
+    grep -qx setns made || fail "nothing was traced"
+    allowed_calls "$(sed -n 's/^SystemCallFilter=//p' "$UNIT")" | sort -u >allowed
+    expect_equal "calls that are not allowed" "" "$(comm -23 made allowed | xargs)"
+    stop_all
+}
+
 # A packet with the tenant's own address comes last, and shows that the earlier packets would have arrived.
 test_root_of_an_endpoint_cannot_send_from_another_address() {
     cable a b

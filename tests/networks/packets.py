@@ -1,5 +1,5 @@
-"""Sends and receives the packets of kernel.sh. The first argument names one of the functions below."""
-import itertools
+#!/usr/bin/python3
+"""Sends and receives the packets of kernel.sh. The first argument names a function below."""
 import select
 import socket
 import struct
@@ -36,7 +36,8 @@ def open_device(device):
 def inject(device, source, destination, text, vlan=None):
     """Sends a text as a frame of its own making."""
     tag = struct.pack("!2H", 0x8100, int(vlan)) if vlan else b""
-    open_device(device).send(bytes([2] * 12) + tag + b"\x08\x00" + datagram(source, destination, text))
+    ethernet = bytes([2] * 12) + tag + b"\x08\x00"
+    open_device(device).send(ethernet + datagram(source, destination, text))
 
 
 def capture(device):
@@ -50,7 +51,7 @@ def capture(device):
 
 
 def sniff(device):
-    """Prints the inner source and destination MAC addresses of one of the kernel's VXLAN packets."""
+    """Prints the inner source and destination MAC addresses of a VXLAN packet of the kernel."""
     frames = open_device(device)
     print("ready")
     while (frame := frames.recv(65536))[36:38] != struct.pack("!H", KERNEL_PORT):
@@ -61,7 +62,8 @@ def sniff(device):
 def forge(host, text, port, sender, receiver):
     """Sends a text from red-a to red-b in a VXLAN packet, from an ordinary socket."""
     ethernet = bytes.fromhex((receiver + sender).replace(":", "")) + b"\x08\x00"
-    packet = struct.pack("!2I", 1 << 27, 1 << 8) + ethernet + datagram("198.51.100.101", "198.51.100.102", text)
+    vxlan = struct.pack("!2I", 1 << 27, 1 << 8)
+    packet = vxlan + ethernet + datagram("198.51.100.101", "198.51.100.102", text)
     udp = socket.socket(type=socket.SOCK_DGRAM)
     udp.bind(("", int(port)))
     try:
@@ -93,7 +95,8 @@ def echo(*ports):
 def open_request(family, kind):
     """Returns a socket and the request to send on it."""
     if kind == "icmp" and family == socket.AF_INET:
-        return socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_ICMP), b"\x08\0\xf7\xff\0\0\0\0"
+        request = b"\x08\0\xf7\xff" + bytes(4)
+        return socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_ICMP), request
     if kind == "icmp":
         return socket.socket(family, socket.SOCK_RAW, socket.IPPROTO_ICMPV6), b"\x80" + bytes(7)
     if kind == "other":
@@ -125,15 +128,17 @@ def ask(address, kind, port=0, own_port=0):
 
 
 def attempt(address, *requests):
-    """Makes all requests at once, each written KIND[:PORT[:OWN_PORT]], and prints what becomes of each."""
+    """Makes all requests at once, each written KIND[:PORT[:OWN_PORT]], and prints the outcomes."""
     results = {}
 
     def record(request):
         results[request] = ask(address, *request.split(":"))
 
     threads = [threading.Thread(target=record, args=[request]) for request in requests]
-    for step, thread in itertools.product([threading.Thread.start, threading.Thread.join], threads):
-        step(thread)
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
     print(*(f"{request}={results[request]}" for request in requests))
 
 

@@ -223,14 +223,6 @@ test_the_units_filter_allows_what_the_daemon_calls() { # labels: programs
     expect_equal "calls that are not allowed" "" "$(comm -23 made allowed | xargs)"
 }
 
-allowed_calls() {
-    local each
-
-    for each in $(systemd-analyze syscall-filter "$1" | awk 'NR > 1 && $1 != "#" { print $1 }'); do
-        if [[ $each == @* ]]; then allowed_calls "$each"; else echo "$each"; fi
-    done
-}
-
 test_man_pages_are_well_formed_and_whole() {
     local page
 

@@ -258,6 +258,15 @@ become_ordinary_user() {
     fi
 }
 
+# allowed_calls @GROUP: the system calls in one of systemd's groups.
+allowed_calls() {
+    local each
+
+    for each in $(systemd-analyze syscall-filter "$1" | awk 'NR > 1 && $1 != "#" { print $1 }'); do
+        if [[ $each == @* ]]; then allowed_calls "$each"; else echo "$each"; fi
+    done
+}
+
 # kill_all_but NAME: kills every other background process of this test.
 kill_all_but() {
     local name

@@ -206,7 +206,7 @@ static void add_hooks(struct script *script, const struct family *f, const struc
     uint32_t number = port->number;
 
     script_add(script,
-               "chain bypass { type filter hook ingress device " PORT_DEVICE " priority 0; "
+               "chain send { type filter hook ingress device " PORT_DEVICE " priority 0; "
                "policy drop;",
                number);
     if (port->rate_bps) {
