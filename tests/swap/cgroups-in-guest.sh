@@ -29,14 +29,21 @@ check_unpinned_program() {
         all(application("report", ""); .store_bytes + .demand_bytes < 1e5)'
 }
 
-# A service's cgroup is made anew when the service restarts, and the export's BPF program dies with the export.
-check_restarts() {
+# The export's BPF program dies with the export, here while the device's only connection has requests.
+check_export_restarts() {
     local pid
 
     pid=$(serving_pid)
+    kill -STOP "$pid"
+    start_in_cgroup worker apps/shop/inner swap-worker 6 1
+    eventually has_requests_waiting "$NBD"
     kill -KILL "$pid"
-    eventually has_ended "$pid"
-    eventually fairverbs swap status --socket "$SOCKET" &>/dev/null
+    finish_worker
+    expect_swap ".pid != $pid and $ALL_IN_FORCE"' and application("shop").store_bytes > 1e6'
+}
+
+# A service's cgroup is made anew when the service restarts.
+check_service_restarts() {
     apply_applications 'shop report' '/apps/shop /apps/report' '3 1' '0 1'
     expect_swap "$ALL_IN_FORCE"
     expect_equal "the size of a request" 8 "$(<"$NBD/queue/max_sectors_kb")"
@@ -69,7 +76,8 @@ check_cgroups() {
     swap_to_server "$1" --charge-by cgroup
     check_cgroups_that_come_later
     check_unpinned_program
-    check_restarts
+    check_export_restarts
+    check_service_restarts
     check_kswapd
     expect_swap '.failed_requests == 0'
     stop_swapping
