@@ -300,6 +300,7 @@ struct quota_charge_request {
 
 enum network_action {
     NETWORK_SHOW,
+    NETWORK_SHOW_HOST, /* Like NETWORK_SHOW, but in a cluster shows only this host's slice. */
     NETWORK_SHOW_CLUSTER,
     NETWORK_TRACE,
     NETWORK_TRY, /* Like NETWORK_APPLY, but only reports what would change. */

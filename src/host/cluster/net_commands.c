@@ -223,8 +223,8 @@ static json_t *dispatch(struct networks *networks, struct cluster *cluster,
     const struct network_request *request = &command->request->network;
     struct reason *reason = &command->reply->reason;
 
-    if (request->action == NETWORK_SHOW)
-        return show(networks, cluster, caller);
+    if (request->action == NETWORK_SHOW || request->action == NETWORK_SHOW_HOST)
+        return show(networks, request->action == NETWORK_SHOW ? cluster : NULL, caller);
     if (request->action != NETWORK_TRACE && !caller->is_operator &&
         (request->action == NETWORK_SHOW_CLUSTER || !*request->network)) {
         reason_set(reason, 0, "only root and the daemon's owner may %s",

@@ -16,7 +16,7 @@ json_t *daemon_json_call(const struct request *request, const char *text, size_t
 json_t *daemon_json_call_on(int socket, const struct request *request, const char *text,
                             size_t size, struct reason *reason);
 
-/* Makes a REQUEST_NETWORK that needs no document: NETWORK_SHOW or NETWORK_SHOW_CLUSTER. */
+/* Makes a REQUEST_NETWORK that needs no document, such as NETWORK_SHOW. */
 static inline json_t *daemon_json_show(enum network_action action, struct reason *reason)
 {
     return daemon_json_call(&(struct request){REQUEST_NETWORK, .network.action = action}, NULL, 0,

@@ -14,7 +14,7 @@ struct diagnosis {
     const struct watch *watch;
     const struct host_snapshot *snapshot;
     bool has_private_daemon; /* No daemon was running, so `doctor` has started one. */
-    json_t *networks;        /* The daemon's answer to NETWORK_SHOW, or NULL. */
+    json_t *networks;        /* The daemon's answer to NETWORK_SHOW_HOST, or NULL. */
     const char *topic;       /* The topic under which the next findings are listed. */
     json_t *findings;
     unsigned problems, warnings;

@@ -37,7 +37,7 @@ int command_doctor(int argc, char **argv)
     struct diagnosis diagnosis = {
         .watch = &watch, .snapshot = &snapshot, .has_private_daemon = socket >= 0};
     if (!snapshot.status_error)
-        diagnosis.networks = daemon_json_show(NETWORK_SHOW, &reason);
+        diagnosis.networks = daemon_json_show(NETWORK_SHOW_HOST, &reason);
 
     int error = diagnosis_run(&diagnosis, options.as_json);
     json_decref(diagnosis.networks);
