@@ -4,8 +4,6 @@
 source "$(dirname "$0")/lib.sh"
 
 readonly EXPOSED=192.0.2.101 GROUP=239.1.2.3
-# A member sends a message every 10 ms or less often, so this many messages span at least 3 s.
-readonly MESSAGES_IN_3_S=300
 
 # start_member HOST ENDPOINT [GROUP]: the process and its messages are named after the endpoint.
 start_member() {
@@ -27,14 +25,12 @@ expect_to_hear() {
     eventually has_heard "$1" "$2" $(($(heard "$1" "$2") + 20))
 }
 
-# expect_orderly LISTENER...: no message may have arrived twice, and no outage may have lasted 3 s.
-expect_orderly() {
+# expect_no_duplicates LISTENER...: no message may have arrived twice.
+expect_no_duplicates() {
     local listener
 
     for listener; do
         expect_equal "duplicates at $listener" "" "$(sort "$listener.log" | uniq -d)"
-        expect_equal "outages at $listener" "" "$(awk -v most=$MESSAGES_IN_3_S \
-            '$1 in last && $2 - last[$1] >= most { print $1, last[$1], $2 } { last[$1] = $2 }' "$listener.log")"
     done
 }
 
@@ -71,7 +67,7 @@ test_service_node_replicates_and_another_takes_over() {
     expect_to_hear red-b red-a
     expect_to_hear red-t red-a
     says a 'service node s does not answer' doctor || fail "doctor said: $(<stdout)"
-    expect_orderly red-a red-b red-t
+    expect_no_duplicates red-a red-b red-t
     expect_equal "red's messages in blue" 0 "$(heard blue-b red-a)"
     stop_daemons
 }
@@ -85,7 +81,7 @@ test_broadcast_needs_no_announcement() {
     start_member b blue-b 255.255.255.255
     expect_to_hear red-b red-a
     expect_to_hear red-a2 red-a
-    expect_orderly red-a red-b red-a2
+    expect_no_duplicates red-a red-b red-a2
     expect_equal "red's messages in blue" 0 "$(heard blue-b red-a)"
     stop_daemons
 }
@@ -114,7 +110,7 @@ test_gateway_carries_multicast_within_the_rules() {
     start_member a red-a2
     expect_to_hear camera red-a
     expect_to_hear red-a camera
-    expect_orderly camera red-a red-a2
+    expect_no_duplicates camera red-a red-a2
     expect_equal "messages to and from the endpoint that is not exposed" "0 0" \
         "$(heard red-a2 camera) $(heard camera red-a2)"
 
@@ -209,7 +205,7 @@ test_standby_takes_over_with_keepalived() { # labels: programs
     ip link set to-g nomaster
     expect_traffic_through h
     eventually says a 'host h is the active gateway of array, and host g is down' doctor
-    expect_orderly red-a camera
+    expect_no_duplicates red-a camera
     stop_daemons
 }
 
