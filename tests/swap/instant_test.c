@@ -25,7 +25,7 @@ static uint8_t old[PAGES * PAGE], new[PAGES * PAGE];
 
 /* The parts of a state that one thread's requests to the first pages can change. */
 struct snapshot {
-    struct page_key key;
+    uint8_t key[sizeof(struct page_key)];
     struct page_seal seals[PAGES];
     uint32_t pages[PAGES], holders;
     uint8_t entry[offsetof(struct journal_entry, ciphertext[PAGES])], dram[PAGES * PAGE];
@@ -38,7 +38,7 @@ static void transfer(void *in_state, void *in_snapshot, size_t size, bool is_sav
 
 static void save_or_restore(struct swap_state *state, struct snapshot *snapshot, bool is_saving)
 {
-    transfer(&state->header->key, &snapshot->key, sizeof(snapshot->key), is_saving);
+    transfer(&state->header->key, snapshot->key, sizeof(snapshot->key), is_saving);
     transfer(state->seals, snapshot->seals, sizeof(snapshot->seals), is_saving);
     transfer(state->pages, snapshot->pages, sizeof(snapshot->pages), is_saving);
     transfer(state->holders, &snapshot->holders, sizeof(snapshot->holders), is_saving);
