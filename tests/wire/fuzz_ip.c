@@ -61,13 +61,30 @@ static union ibv_gid ip(const char *text)
     return address;
 }
 
+/* Only x has a path to another host. No packet is delivered there. */
+static bool check_departure(const struct host *from, const struct address_vector *av,
+                            const uint8_t *bytes, uint32_t size)
+{
+    struct ip_packet packet;
+    uint32_t vni = 0;
+
+    (void)from;
+    (void)av;
+    if (vxlan_read_type(bytes, size, &vni) == ETHERTYPE_ARP)
+        return true;
+    REQUIRE(vni == 1 &&
+            ip_packet_read(&packet, bytes + VXLAN_FRAME_BYTES, size - VXLAN_FRAME_BYTES));
+    REQUIRE(gid_equals(&packet.source, &interfaces[X].vport.address));
+    return true;
+}
+
 static void set_up(void)
 {
     struct host *host = &network.hosts[0];
     struct reason reason;
 
     network_open(1, 2, false);
-    network.hosts[1].is_unplugged = true;
+    network.payload_filter = check_departure;
     overlay_setup_install(host, intent_text, "secret");
     port_tenant_init(&tenant, host->nic->ports, &host->account, "ann");
     for (int i = 0; i < INTERFACES; i++) {
