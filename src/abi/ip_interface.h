@@ -25,7 +25,9 @@ struct ip_slot {
     uint32_t size; /* Of the frame. */
     /* To the engine: if not zero, TCP payload is to be cut into segments of this size. */
     uint16_t segment_size;
-    /* To the relay: the frame cannot have been damaged on the way, so its checksum needs no check.
+    /*
+     * To the relay: the frame cannot have been damaged on the way, so its checksum needs no check.
+     * A TCP checksum may then be wrong.
      */
     uint16_t is_verified;
 };

@@ -19,7 +19,7 @@ static struct tcphdr read_tcp(const struct ip_packet *packet, const uint8_t *byt
 }
 
 void tcp_offload_finish_segment(const struct ip_packet *whole, const struct tcp_segment *segment,
-                                uint8_t *bytes)
+                                bool has_checksum, uint8_t *bytes)
 {
     struct tcphdr header = read_tcp(whole, bytes);
     struct ip_packet part = *whole;
@@ -35,8 +35,9 @@ void tcp_offload_finish_segment(const struct ip_packet *whole, const struct tcp_
     memcpy(bytes + part.transport_offset, &header, sizeof(header));
 
     uint32_t tcp_size = part.size - part.transport_offset;
-    checksum_write(checksum_pseudo_header(&part, tcp_size), bytes + part.transport_offset, tcp_size,
-                   offsetof(struct tcphdr, check));
+    if (has_checksum)
+        checksum_write(checksum_pseudo_header(&part, tcp_size), bytes + part.transport_offset,
+                       tcp_size, offsetof(struct tcphdr, check));
 }
 
 static bool is_plain_data(const struct ip_packet *packet)
@@ -51,11 +52,12 @@ bool tcp_merge_start(struct tcp_merge *merge, const uint8_t *bytes, uint32_t siz
 {
     struct ip_packet *packet = &merge->packet;
 
-    if (!ip_packet_read(packet, bytes, size) || !is_plain_data(packet))
+    if (!ip_packet_read(packet, bytes, size) || packet->protocol != IPPROTO_TCP ||
+        packet->is_fragment)
         return false;
     merge->segment_size = packet->size - packet->payload_offset;
     merge->count = 1;
-    merge->is_complete = packet->tcp_flags & TH_PUSH;
+    merge->is_complete = !is_plain_data(packet) || packet->tcp_flags & TH_PUSH;
     memcpy(merge->headers, bytes, packet->payload_offset);
     return true;
 }

@@ -14,10 +14,10 @@ struct tcp_segment {
 
 /*
  * `bytes` hold a copy of the headers of `whole`, followed by the segment's payload. Turns those
- * bytes into a packet of their own, with checksums.
+ * bytes into a packet of their own. Without `has_checksum`, the TCP checksum is left wrong.
  */
 void tcp_offload_finish_segment(const struct ip_packet *whole, const struct tcp_segment *segment,
-                                uint8_t *bytes);
+                                bool has_checksum, uint8_t *bytes);
 
 /* Consecutive segments of one connection, which are being joined into one packet. */
 struct tcp_merge {
@@ -27,7 +27,7 @@ struct tcp_merge {
     uint8_t headers[IP_MAX_HEADERS_BYTES];
 };
 
-/* Starts with a first segment. Returns false if the packet is not of a kind that can be joined. */
+/* Starts with a first segment. Returns false unless the packet is TCP, and no fragment. */
 bool tcp_merge_start(struct tcp_merge *merge, const uint8_t *bytes, uint32_t size);
 
 /*
@@ -36,6 +36,8 @@ bool tcp_merge_start(struct tcp_merge *merge, const uint8_t *bytes, uint32_t siz
  */
 bool tcp_merge_add(struct tcp_merge *merge, const uint8_t *bytes, uint32_t size);
 
-/* Completes `headers`. The TCP checksum is left partial, as the kernel expects of a large packet.
+/*
+ * Completes `headers`. The TCP checksum is made partial, so the kernel trusts the packet, and
+ * computes the checksum if it forwards the packet.
  */
 void tcp_merge_finish(struct tcp_merge *merge);

@@ -86,7 +86,7 @@ static void cut(struct stream *stream, bool is_ipv4, uint8_t flags)
 
         memcpy(mempcpy(stream->segments[i], stream->whole, headers),
                stream->whole + headers + segment.offset, segment.size);
-        tcp_offload_finish_segment(&stream->packet, &segment, stream->segments[i]);
+        tcp_offload_finish_segment(&stream->packet, &segment, true, stream->segments[i]);
         stream->sizes[i] = headers + segment.size;
     }
 }

@@ -8,6 +8,7 @@
  */
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -194,6 +195,10 @@ int main(int argc, char **argv)
         return EXIT_FAILURE;
     }
     report(RELAY_READY);
+    /*
+     * On a busy core the relay then lets the sender finish a burst, and wakes once for all of it.
+     */
+    sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
     while (!serve(&relay) && attach_again(&relay))
         continue;
     /* Whoever waits for the detachment then finds the interface gone too. */

@@ -102,14 +102,17 @@ static void merge_segments(struct ip_page *page, struct tcp_merge *merge, uint32
 
 static struct virtio_net_hdr offloads_of(const struct tcp_merge *merge)
 {
-    return (struct virtio_net_hdr){.flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
-                                   .gso_type = ip_packet_is_v4(&merge->packet)
-                                                   ? VIRTIO_NET_HDR_GSO_TCPV4
-                                                   : VIRTIO_NET_HDR_GSO_TCPV6,
-                                   .hdr_len = ETH_HLEN + merge->packet.payload_offset,
-                                   .gso_size = merge->segment_size,
-                                   .csum_start = ETH_HLEN + merge->packet.transport_offset,
-                                   .csum_offset = offsetof(struct tcphdr, check)};
+    uint8_t type =
+        ip_packet_is_v4(&merge->packet) ? VIRTIO_NET_HDR_GSO_TCPV4 : VIRTIO_NET_HDR_GSO_TCPV6;
+
+    return (struct virtio_net_hdr){
+        .flags = VIRTIO_NET_HDR_F_NEEDS_CSUM,
+        .gso_type = merge->count > 1 ? type : VIRTIO_NET_HDR_GSO_NONE,
+        .hdr_len = ETH_HLEN + merge->packet.payload_offset,
+        .gso_size = merge->segment_size,
+        .csum_start = ETH_HLEN + merge->packet.transport_offset,
+        .csum_offset = offsetof(struct tcphdr, check),
+    };
 }
 
 /* A write fails if the interface is down, and the frame is then lost as on any other link. */
@@ -128,8 +131,6 @@ static void receive_frame(const struct pump *pump, uint32_t head)
     if (slot.is_verified && tcp_merge_start(&merge, frame + ETH_HLEN, slot.size - ETH_HLEN)) {
         merge_segments(pump->page, &merge, &position, head, parts + 2);
         count = 1 + merge.count;
-    }
-    if (count > 2) {
         tcp_merge_finish(&merge);
         memcpy(frame + ETH_HLEN, merge.headers, merge.packet.payload_offset);
         offloads = offloads_of(&merge);

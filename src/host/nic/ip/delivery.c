@@ -20,40 +20,51 @@ bool ip_is_group_address(const struct carried_network *network, const union ibv_
 }
 
 /* `addressee` gives the frame its destination MAC address. */
-static void enqueue(struct ip_interface *interface, const struct net_path *path,
-                    const union ibv_gid *addressee, const struct ip_arrival *arrival)
+static void enqueue(struct ip_interface *interface, const union ibv_gid *addressee,
+                    const struct ip_arrival *arrival)
 {
     const struct ip_packet *packet = &arrival->packet;
-    struct engine *engine = interface->nic->engine;
-    uint64_t start_work = engine->turn.work;
-    bool is_admitted = ip_filter_admits(interface, path, packet, arrival->bytes);
-    uint8_t *frame = is_admitted ? ip_interface_reserve(interface, ETH_HLEN + packet->size) : NULL;
+    uint8_t *frame = ip_interface_reserve(interface, ETH_HLEN + packet->size);
 
-    interface->job.tenant->counters.denied_ip_packets += !is_admitted;
-    engine->turn.work += WORK_PER_REQUEST;
-    if (frame) {
-        memcpy(ethernet_write(&packet->source, addressee, ip_packet_ether_type(packet), frame),
-               arrival->bytes, packet->size);
-        ip_interface_commit(interface, ETH_HLEN + packet->size, arrival->is_verified);
-        engine->turn.work += packet->size;
-    }
-    if (arrival->is_from_tunnel) {
-        job_wake(&interface->job);
-        job_charge_outside_turn(
-            &interface->job,
-            (engine->turn.work - start_work + TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)packet->size) /
-                engine->work_per_ns);
-    }
+    if (!frame)
+        return;
+    memcpy(ethernet_write(&packet->source, addressee, ip_packet_ether_type(packet), frame),
+           arrival->bytes, packet->size);
+    ip_interface_commit(interface, ETH_HLEN + packet->size, arrival->is_verified);
+    interface->nic->engine->turn.work += packet->size;
 }
 
-void ip_deliver(struct nic *nic, const struct net_path *path, const struct ip_arrival *arrival)
+/* Applies the rules, unless `path` is NULL, and returns whether they admit the packet. */
+static bool receive(struct ip_interface *interface, const struct net_path *path,
+                    const union ibv_gid *addressee, const struct ip_arrival *arrival)
+{
+    struct engine *engine = interface->nic->engine;
+    uint64_t start_work = engine->turn.work;
+    bool is_admitted = !path || ip_filter_admits(interface, path, &arrival->packet, arrival->bytes);
+
+    engine->turn.work += WORK_PER_REQUEST;
+    if (is_admitted)
+        enqueue(interface, addressee, arrival);
+    else
+        interface->job.tenant->counters.denied_ip_packets++;
+    if (arrival->is_from_tunnel) {
+        uint64_t work = engine->turn.work - start_work +
+                        TUNNEL_TAG_WORK_PER_BYTE * (uint64_t)arrival->packet.size;
+
+        job_wake(&interface->job);
+        job_charge_outside_turn(&interface->job, work / engine->work_per_ns);
+    }
+    return is_admitted;
+}
+
+struct ip_interface *ip_deliver(struct nic *nic, const struct net_path *path,
+                                const struct ip_arrival *arrival)
 {
     struct ip_interface *interface = ip_interface_at_end_of(nic, path);
 
-    if (interface)
-        enqueue(interface, path, &interface->vport.address, arrival);
-    else if (nic->overlay.link)
-        nic->overlay.link->counters.stray_packets += arrival->is_from_tunnel;
+    if (!interface && arrival->is_from_tunnel)
+        nic->overlay.link->counters.stray_packets++;
+    return interface && receive(interface, path, &interface->vport.address, arrival) ? interface : NULL;
 }
 
 void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arrival *arrival)
@@ -69,7 +80,7 @@ void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arri
             vport_is_held(&each->vport, nic->overlay.table) &&
             net_path_from_endpoint(nic->overlay.table, network, &packet->source,
                                    &each->vport.address, &path))
-            enqueue(each, &path, &addressee, arrival);
+            receive(each, &path, &addressee, arrival);
     }
 }
 
@@ -97,9 +108,50 @@ static bool mark_congested(struct ip_arrival *arrival, uint8_t copy[IP_MAX_MTU_B
     return true;
 }
 
-bool ip_deliver_from_tunnel(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+static bool continues_burst(const struct ip_burst *burst, const struct ip_burst *next)
+{
+    const struct ip_packet *first = &burst->packet, *packet = &next->packet;
+
+    return burst->time_ns == next->time_ns && burst->generation == next->generation &&
+           burst->vni == next->vni && gid_equals(&burst->host, &next->host) &&
+           packet->protocol == IPPROTO_TCP && !packet->is_fragment &&
+           first->tcp_flags == packet->tcp_flags && first->source_port == packet->source_port &&
+           first->destination_port == packet->destination_port &&
+           gid_equals(&first->source, &packet->source) &&
+           gid_equals(&first->destination, &packet->destination);
+}
+
+/* Checks where a packet has come from, and finds its receivers. */
+static void route_arrival(struct nic *nic, struct link *link, const struct address_vector *av,
+                          const struct ip_burst *burst, const struct ip_arrival *arrival)
 {
     const struct net_table *table = nic->overlay.table;
+    const struct ip_packet *packet = &arrival->packet;
+    struct net_path path;
+    bool is_routed =
+        net_path_received(table, burst->vni, &packet->source, &packet->destination, &path);
+    const struct carried_network *network = is_routed ? NULL : net_find_network(table, burst->vni);
+    bool is_group = network && ip_is_group_address(network, &packet->destination);
+
+    if (!check_sender(link, is_group ? net_locate(network, &packet->source) : path.source, is_group,
+                      av))
+        return;
+    if (is_group)
+        ip_deliver_to_group(nic, burst->vni, arrival);
+    if (!is_routed) {
+        link->counters.stray_packets += !is_group;
+        return;
+    }
+
+    struct ip_interface *receiver = ip_deliver(nic, &path, arrival);
+    if (receiver && packet->protocol == IPPROTO_TCP && !packet->is_fragment) {
+        receiver->burst = *burst;
+        nic->last_ip_receiver = receiver;
+    }
+}
+
+bool ip_deliver_from_tunnel(struct nic *nic, struct link *link, const struct parsed_packet *parsed)
+{
     const struct address_vector *av = parsed->av;
     struct ip_arrival arrival = {.bytes = parsed->bytes + VXLAN_FRAME_BYTES,
                                  .is_verified = av->tunnel.is_verified,
@@ -113,22 +165,15 @@ bool ip_deliver_from_tunnel(struct nic *nic, struct link *link, const struct par
         type != ip_packet_ether_type(packet) || packet->size > IP_MAX_MTU_BYTES ||
         ip_is_roce(packet))
         return false;
-
-    struct net_path path;
-    bool is_routed = net_path_received(table, vni, &packet->source, &packet->destination, &path);
-    const struct carried_network *network = is_routed ? NULL : net_find_network(table, vni);
-    bool is_group = network && ip_is_group_address(network, &packet->destination);
-
-    if (!check_sender(link, is_group ? net_locate(network, &packet->source) : path.source, is_group,
-                      av) ||
-        ((av->traffic_class & ECN_MASK) == ECN_CONGESTED &&
-         !mark_congested(&arrival, nic->engine->scratch)))
+    if ((av->traffic_class & ECN_MASK) == ECN_CONGESTED &&
+        !mark_congested(&arrival, nic->engine->scratch))
         return true;
-    if (is_group)
-        ip_deliver_to_group(nic, vni, &arrival);
-    else if (is_routed)
-        ip_deliver(nic, &path, &arrival);
+
+    struct ip_burst burst = {nic->engine->now_ns, nic->overlay.generation, vni, av->peer, *packet};
+    struct ip_interface *last = nic->last_ip_receiver;
+    if (last && continues_burst(&last->burst, &burst))
+        receive(last, NULL, &last->vport.address, &arrival);
     else
-        link->counters.stray_packets++;
+        route_arrival(nic, link, av, &burst, &arrival);
     return true;
 }

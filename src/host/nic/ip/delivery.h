@@ -25,7 +25,9 @@ struct ip_arrival {
     bool is_from_tunnel;  /* No sender's turn pays for the delivery, so the receiver pays. */
 };
 
-void ip_deliver(struct nic *nic, const struct net_path *path, const struct ip_arrival *arrival);
+/* Returns the interface that has admitted the packet, or NULL. */
+struct ip_interface *ip_deliver(struct nic *nic, const struct net_path *path,
+                                const struct ip_arrival *arrival);
 
 /* Delivers to each interface of the network that the rules allow, except to the sender's. */
 void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arrival *arrival);

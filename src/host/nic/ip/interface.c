@@ -18,6 +18,7 @@ void ip_interface_remove(struct ip_interface *interface)
     while (*link != interface)
         link = &(*link)->next_in_bucket;
     *link = interface->next_in_bucket;
+    interface->nic->last_ip_receiver = NULL;
 }
 
 static struct ip_interface *find_endpoint(const struct nic *nic, uint32_t network,

@@ -35,6 +35,17 @@ struct ip_transmission {
     struct tcp_segment segment; /* The next segment. Its `size` is zero without segmentation. */
 };
 
+/*
+ * The last TCP segment that an interface has admitted from a tunnel. The other segments of a burst
+ * differ in nothing that the lookups depend on.
+ */
+struct ip_burst {
+    uint64_t time_ns; /* The engine's clock, which stands still while a batch is received. */
+    uint32_t generation, vni;
+    union ibv_gid host;
+    struct ip_packet packet;
+};
+
 struct ip_interface {
     struct ip_interface *next_in_bucket;
     struct nic *nic;
@@ -51,6 +62,7 @@ struct ip_interface {
     struct path *path; /* NULL if the tenant's port has no link. */
     struct waiter socket_waiter;
     struct timer socket_timer;
+    struct ip_burst burst;
     struct conntrack conntrack;
 };
 
@@ -68,8 +80,10 @@ struct ip_interface *ip_interface_find(const struct nic *nic, const struct vport
 struct ip_interface *ip_interface_find_uplink(const struct nic *nic, const char *router);
 struct ip_interface *ip_interface_at_end_of(const struct nic *nic, const struct net_path *path);
 
-/* Returns room in the receive ring for a frame of up to `size` bytes, or NULL after counting a
- * drop. */
+/*
+ * Returns room in the receive ring for a frame of up to `size` bytes, or NULL after counting a
+ * drop.
+ */
 uint8_t *ip_interface_reserve(struct ip_interface *interface, uint32_t size);
 
 /*

@@ -31,8 +31,11 @@ static uint32_t next_size(const struct ip_transmission *transmission)
     return segment->size ? min_u64(rest, transmission->headers_size + segment->size) : rest;
 }
 
-/* Writes the next packet, from its IP header on, and charges the turn for the packet. */
-static void write_packet(struct ip_interface *interface, uint8_t *to)
+/*
+ * Writes the next packet, from its IP header on, and charges the turn for the packet. Between
+ * daemons, the tunnel's tag takes the place of a segment's checksum.
+ */
+static void write_packet(struct ip_interface *interface, uint8_t *to, bool is_for_daemon)
 {
     struct ip_transmission *transmission = &interface->transmission;
     struct tcp_segment segment = transmission->segment;
@@ -45,7 +48,7 @@ static void write_packet(struct ip_interface *interface, uint8_t *to)
     copy_once(mempcpy(to, transmission->headers + ETH_HLEN, transmission->headers_size),
               rest + segment.offset, segment.size);
     if (transmission->segment.size)
-        tcp_offload_finish_segment(&transmission->packet, &segment, to);
+        tcp_offload_finish_segment(&transmission->packet, &segment, !is_for_daemon, to);
     turn->work += size;
     turn->wire_bytes += size;
     interface->job.tenant->counters.ip_bytes += size;
@@ -57,7 +60,7 @@ static struct ip_arrival write_for_this_host(struct ip_interface *interface)
     struct ip_arrival arrival = {interface->transmission.packet, bytes, .is_verified = true};
 
     arrival.packet.size = next_size(&interface->transmission);
-    write_packet(interface, bytes);
+    write_packet(interface, bytes, true);
     return arrival;
 }
 
@@ -75,7 +78,8 @@ static bool socket_has_room(struct ip_interface *interface, struct link *link, u
     return ready_ns <= engine->now_ns;
 }
 
-/* Returns false if the socket has no room. `addressee` gives the frame its destination MAC address.
+/*
+ * Returns false if the socket has no room. `addressee` gives the frame its destination MAC address.
  */
 static bool send_to_host(struct ip_interface *interface, const struct replication_target *target,
                          uint32_t vni, const union ibv_gid *addressee)
@@ -94,8 +98,10 @@ static bool send_to_host(struct ip_interface *interface, const struct replicatio
     struct address_vector av = link_tunnel_av(link, target->host, outer_traffic_class(interface),
                                               (struct tunnel){.network = vni});
     uint8_t *bytes = outbox_next_frame(&link->outbox);
-    write_packet(interface, ethernet_write(&packet->source, addressee, ip_packet_ether_type(packet),
-                                           vxlan_write_header(vni, bytes)));
+    write_packet(interface,
+                 ethernet_write(&packet->source, addressee, ip_packet_ether_type(packet),
+                                vxlan_write_header(vni, bytes)),
+                 link_find_tunnel_peer(link->overlay->keyring, &av));
     vxlan_set_replicate(bytes, target->replicates);
     outbox_add_frame(&link->outbox, &interface->path->tx_socket.socket, &av,
                      VXLAN_FRAME_BYTES + size);
@@ -213,6 +219,8 @@ static enum job_outcome run(struct job *job)
 
     atomic_store(&interface->page->doorbell, 0);
     job->dscps = UINT64_C(1) << (outer_traffic_class(interface) >> 2);
+    if (!port_has_other_sensitive_tenant(job->tenant))
+        turn_extend(&interface->nic->engine->turn, FULL_OUTBOX_WORK);
 
     enum job_outcome outcome = transmit(interface, &is_blocked);
     if (interface->path) {

@@ -12,6 +12,13 @@
 #include "host/nic/link/udp.h"
 
 #define OUTBOX_BYTES (192 * KIB)
+/*
+ * The work of filling the outbox: each byte counts three times, and the system calls about once
+ * more. Unless another tenant needs low delay, a turn that sends may do this much. Much of a system
+ * call's cost is fixed, so if slow calls shortened the turn, each byte would cost still more, until
+ * every turn sent one packet.
+ */
+#define FULL_OUTBOX_WORK (4 * OUTBOX_BYTES)
 
 struct link;
 

@@ -42,6 +42,7 @@ struct nic {
     /* A hash table by network. ip/interface.h gives the rules for these two. */
     struct ip_interface *ip_interfaces[IP_INTERFACE_BUCKETS];
     pthread_mutex_t ip_lock;
+    struct ip_interface *last_ip_receiver; /* The interface with the latest burst, or NULL. */
 };
 
 /* Returns NULL if no QP has the number. */

@@ -11,11 +11,6 @@
 #define CNP_GAP_NS (50 * MICROSECOND)
 /* DSCP 48, which NICs and switches use for CNPs. */
 #define CNP_TRAFFIC_CLASS (48 << 2)
-/*
- * The work of filling the outbox: each byte counts three times, and the system calls about once
- * more.
- */
-#define FULL_OUTBOX_WORK (4 * OUTBOX_BYTES)
 
 void wire_transport_modify(struct qp *qp, uint32_t mask)
 {
@@ -184,10 +179,6 @@ static enum job_outcome run(struct qp *qp)
     struct wire *wire = qp->wire;
     bool has_more;
 
-    /*
-     * Much of a system call's cost is fixed. If slow calls were allowed to shorten the turn, each
-     * byte would cost still more, until every turn sent one packet.
-     */
     if (!wire_wants_low_delay(qp))
         turn_extend(&qp->context->engine->turn, FULL_OUTBOX_WORK);
     wire->requester_first = !wire->requester_first;
