@@ -186,6 +186,39 @@ has_no_carrier() {
     [[ $("$@" ip link show eth0) == *NO-CARRIER* ]]
 }
 
+# Each of the two other endpoints of red answers each ping once.
+expect_broadcast_answers() {
+    local address
+
+    for address in 198.51.100.255 224.0.0.1; do
+        at a:red-a ping -b -L -c 5 -i 0.05 -w 20 $address >ping.log 2>&1 || fail "no answer from $address"
+        expect_equal "answers to the first ping of $address" "198.51.100.102: 198.51.100.104:" \
+            "$(awk '/icmp_seq=1 / { print $4 }' ping.log | sort | xargs)"
+    done
+}
+
+replicates_through() {
+    [[ $(on a fairverbs net show) == *"replicated by service node $1"* ]]
+}
+
+test_service_nodes_replicate_broadcast_and_multicast() {
+    local endpoint
+
+    switch a b c s t
+    start_networks "$ON_THREE_HOSTS"' | .service_nodes = ["s", "t"] | .networks[0].replication = "service_nodes"'
+    keep_up a:red-a b:red-b c:red-c b:blue-b
+    for endpoint in b:red-b c:red-c b:blue-b; do
+        at $endpoint tee /proc/sys/net/ipv4/icmp_echo_ignore_broadcasts <<<0 >/dev/null
+    done
+    eventually replicates_through s
+    expect_broadcast_answers
+    has_link_counted s replicated_packets 8 || fail "s has not replicated"
+    kill_outright daemon-s
+    eventually replicates_through t
+    expect_broadcast_answers
+    stop_daemons
+}
+
 test_routers_forward_and_report() {
     cable a b
     start_networks "$CHAINED"

@@ -96,7 +96,8 @@ static void run_on_verbs(void)
     for (uint32_t number = 0;; number++, clock_sleep(GAP_NS)) {
         post_send(qp, ah, number);
         for (struct ibv_wc completion; ibv_poll_cq(cq, 1, &completion) > 0;) {
-            REQUIRE(completion.status == IBV_WC_SUCCESS);
+            if (completion.status != IBV_WC_SUCCESS)
+                exit(EXIT_FAILURE);
             if (completion.opcode == IBV_WC_RECV) {
                 puts(slots[completion.wr_id].message);
                 post_receive(qp, mr, completion.wr_id);

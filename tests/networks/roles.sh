@@ -45,6 +45,7 @@ says() {
 # Red is large, because it has five hosts. Blue is not.
 test_service_node_replicates_and_another_takes_over() {
     switch a b c s t
+    # shellcheck disable=SC2016 # It is jq's variable.
     start_networks '.service_nodes = ["s", "t"] | .networks[0].endpoints |= . + [("c", "s", "t") as $host |
         .[0] + {name: "red-\($host)", $host, address: "198.51.100.\($host | explode[0] + 100)"}]'
     eventually says a 'replicated by service node s$' net show

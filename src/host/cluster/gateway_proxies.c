@@ -16,10 +16,16 @@ int gateway_proxies_open(struct gateway_proxies *proxies)
     return proxies->epoll_fd < 0 ? -errno : 0;
 }
 
-static void remove_proxy(struct gateway_proxy *proxy)
+static void close_socket(struct gateway_proxy *proxy)
 {
     if (proxy->socket.fd >= 0)
         udp_close(&proxy->socket);
+    proxy->socket.fd = -1;
+}
+
+static void remove_proxy(struct gateway_proxy *proxy)
+{
+    close_socket(proxy);
     list_remove(&proxy->link);
     free(proxy);
 }
@@ -117,10 +123,12 @@ void gateway_proxies_update(struct gateway_proxies *proxies, const struct net_ta
     /* An address may have moved to another network, so every socket is closed before any opens. */
     list_for_each (proxy, &proxies->all, struct gateway_proxy, link) {
         if (!proxy->is_wanted)
-            remove_proxy(proxy);
+            close_socket(proxy);
     }
     list_for_each (proxy, &proxies->all, struct gateway_proxy, link) {
-        if (proxy->socket.fd < 0)
+        if (!proxy->is_wanted)
+            remove_proxy(proxy);
+        else if (proxy->socket.fd < 0)
             open_socket(proxies, proxy);
     }
 }

@@ -53,7 +53,7 @@ static void record_answer(struct overlay *overlay, struct health *health,
 
     health_note_answer(health);
     if (health->state != before ||
-        memcmp(&health->unready, &probe->unready, sizeof(probe->unready)))
+        memcmp(&health->unready, &probe->unready, sizeof(probe->unready)) != 0)
         overlay->has_health_changed = true;
     health->unready = probe->unready;
     health->switch_mac = probe->switch_mac;
