@@ -67,13 +67,18 @@ static struct networks_status read_visible(struct networks *networks, struct clu
 static json_t *show(struct networks *networks, struct cluster *cluster, const struct caller *caller)
 {
     struct networks_status running = read_visible(networks, cluster, caller);
+    json_t *datapath =
+        datapath_describe(&networks->datapath, &networks->nic->overlay, running.snapshot.document);
     json_t *tunnels = tunnel_report_describe(&networks->nic->overlay, running.snapshot.document);
     json_t *roles = role_report_describe(&networks->nic->overlay, running.snapshot.document);
 
-    return json_pack("{s:I, s:s, s:s, s:o, s:o, s:o}", "revision",
+    /* The problem may name another account's endpoint. */
+    if (!caller->is_operator)
+        json_object_del(datapath, "problem");
+    return json_pack("{s:I, s:s, s:s, s:o, s:o, s:o, s:o}", "revision",
                      (json_int_t)running.snapshot.revision, "host", running.host, "problem",
                      running.problem.text, "intent", running.snapshot.document, "tunnels", tunnels,
-                     "roles", roles);
+                     "datapath", datapath, "roles", roles);
 }
 
 static json_t *trace(struct networks *networks, struct cluster *cluster,
@@ -262,5 +267,7 @@ int net_command_execute(struct networks *networks, struct cluster *cluster,
         return -EINVAL;
 
     json_t *result = dispatch(networks, cluster, caller, command);
+    if (result && request->action == NETWORK_APPLY)
+        datapath_await(&networks->datapath);
     return result ? json_reply_attach(command, result) : -EINVAL;
 }
