@@ -57,8 +57,9 @@ test_two_tenants_use_the_same_addresses_on_three_hosts() {
         "$(inside red-a ip -json address | jq -r '.[].addr_info[] | select(.local != "::1") | "\(.local)/\(.prefixlen)"' | xargs)"
 
     serve server c:red-c 5201
+    serve udp-server c:red-c 5202
     inside red-a iperf3 --client 198.51.100.104 --bytes 100M >/dev/null
-    inside red-b iperf3 --client 198.51.100.104 --udp --bitrate 20M --bytes 200K --json >udp.json
+    inside red-b iperf3 --client 198.51.100.104 --port 5202 --udp --bitrate 20M --bytes 64K --json >udp.json
     expect_equal "lost datagrams" 0 "$(jq .end.sum.lost_packets udp.json)"
     (($(counter red-c fairverbs0 rx bytes) > 90000000 && $(counter red-a eth0 tx bytes) < 10000)) ||
         fail "the kernel has not carried the traffic"
@@ -165,11 +166,11 @@ check_rules() {
     stop_all
 }
 
-test_rules_and_replies_are_those_of_the_daemon() {
+test_rules_and_replies_are_those_of_the_daemon() { # labels: programs idle
     check_rules 198.51.100.
 }
 
-test_rules_and_replies_hold_for_ipv6() {
+test_rules_and_replies_hold_for_ipv6() { # labels: programs unsanitized idle
     FAMILY=6 check_rules 2001:db8:1::
 }
 

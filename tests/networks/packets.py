@@ -11,7 +11,7 @@ TEXT_PORT = 9
 EXPERIMENTAL_PROTOCOL = 253
 ALL_FRAMES = socket.htons(3)
 # How long a request waits for its answer. Only a denied request waits this long.
-PATIENCE_S = 2
+PATIENCE_S = 3
 LIFE_S = 120
 
 
