@@ -24,6 +24,12 @@
  *         policies     the requests that may go `out` to a peer, and may come `in` from the peer:
  *                      `tcp` and `udp` as arrays of [first, last] ports, and the flags `icmp`,
  *                      `other` and `all`
+ *
+ * On the gateway or the standby of a router's uplink, the plan has `nat`, with these members:
+ *
+ *     hosts, ports the addresses and the UDP ports that no packet may leave for
+ *     uplinks      for each router's name: the uplink's `address` and `via`, whether this host is
+ *                  the `active` gateway, and the `routes`, which are the subnets behind the router
  */
 #pragma once
 

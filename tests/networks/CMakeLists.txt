@@ -31,7 +31,7 @@ target_include_directories(kernel_plan_test PRIVATE ..)
 target_link_libraries(kernel_plan_test PRIVATE net PkgConfig::CMOCKA)
 add_labelled_test(networks.kernel_plan LABELS quick COMMAND kernel_plan_test)
 
-add_script_tests(networks kernel intent ip ip-namespaces ip-programs traffic tunnels roles cluster routers)
+add_script_tests(networks kernel intent ip ip-namespaces ip-programs traffic tunnels roles cluster routers nat)
 add_fuzz_target(intent 5000 net)
 target_include_directories(fuzzed_intent PRIVATE ..)
 target_link_libraries(fuzzed_intent PUBLIC roce)

@@ -30,6 +30,15 @@ void datapath_disconnect(struct datapath *datapath)
     pthread_mutex_unlock(&datapath->lock);
 }
 
+bool datapath_has_helper(struct datapath *datapath)
+{
+    pthread_mutex_lock(&datapath->lock);
+
+    bool has_helper = datapath->wake_fd >= 0;
+    pthread_mutex_unlock(&datapath->lock);
+    return has_helper;
+}
+
 void datapath_notify(struct datapath *datapath)
 {
     pthread_mutex_lock(&datapath->lock);
@@ -87,7 +96,11 @@ json_t *datapath_describe(struct datapath *datapath, struct overlay *overlay, co
     struct reason problem = datapath->problem;
     pthread_mutex_unlock(&datapath->lock);
 
+    bool has_helper = datapath_has_helper(datapath);
     const struct net_table *table = overlay_lock(overlay);
+    if (!has_helper && table && table->serves_uplink)
+        reason_set(&problem, 0, "a router's uplink needs fairverbs-datapath on this host");
+
     json_t *hosts = table && table->uses_kernel ? json_array() : NULL;
     if (hosts)
         json_array_append_new(hosts, describe_host(table->host_name, &table->host,

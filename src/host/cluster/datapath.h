@@ -26,6 +26,7 @@ struct datapath {
 /* Registers a helper, and takes over its eventfd. Returns false if the host has a helper. */
 bool datapath_connect(struct datapath *datapath, int wake_fd);
 void datapath_disconnect(struct datapath *datapath);
+bool datapath_has_helper(struct datapath *datapath);
 
 /* Call this after a change that the helper must follow. */
 void datapath_notify(struct datapath *datapath);

@@ -26,6 +26,8 @@ struct net_agent {
     _Atomic bool is_stopping;
     uint64_t next_fault_log_ns;
     bool has_standbys; /* The table has a location with a standby. */
+    bool serves_uplink;
+    struct datapath *datapath;
     struct gateway gateway;
 };
 
@@ -36,6 +38,7 @@ static uint64_t refresh(struct net_agent *agent)
     const struct net_table *table = overlay_lock(&nic->overlay);
     bool carries_any = table && table->network_count;
 
+    agent->serves_uplink = table && table->serves_uplink;
     agent->has_standbys = table && table->redundant_count;
     gateway_proxies_update(&agent->gateway.proxies, table);
     overlay_unlock(&nic->overlay);
@@ -54,7 +57,11 @@ static uint64_t follow_gateways(struct net_agent *agent)
     struct unready_networks unready;
 
     gateway_proxies_check(&agent->gateway.proxies, &unready);
-    failover_follow(agent->gateway.nic, &unready);
+    /* The network id zero stands for all uplinks. */
+    if (agent->serves_uplink && !datapath_has_helper(agent->datapath))
+        unready_networks_add(&unready, 0);
+    if (failover_follow(agent->gateway.nic, &unready))
+        datapath_notify(agent->datapath);
     return agent->has_standbys ? clock_now_ns() + FAILOVER_INTERVAL_NS : NEVER;
 }
 
@@ -89,7 +96,8 @@ static void destroy(struct net_agent *agent)
     free(agent);
 }
 
-int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *reason)
+int net_agent_start(struct net_agent **agent, struct nic *nic, struct datapath *datapath,
+                    struct reason *reason)
 {
     *agent = NULL;
     if (!nic->link_count)
@@ -100,6 +108,7 @@ int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *re
         return reason_set(reason, -ENOMEM, "out of memory");
 
     int error = gateway_open(&created->gateway, nic);
+    created->datapath = datapath;
     created->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (!error)
         error = created->wake_fd < 0

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "host/cluster/datapath.h"
 #include "host/nic/verbs/directory.h"
 
 struct net_agent;
@@ -14,7 +15,8 @@ struct net_agent;
  * Returns 0, or a negative errno with the cause. If the NIC has no link, no thread is needed and
  * `*agent` is NULL.
  */
-int net_agent_start(struct net_agent **agent, struct nic *nic, struct reason *reason);
+int net_agent_start(struct net_agent **agent, struct nic *nic, struct datapath *datapath,
+                    struct reason *reason);
 
 /* Both functions take NULL. Wake the agent whenever the table has changed. */
 void net_agent_wake(struct net_agent *agent);

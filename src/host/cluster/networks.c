@@ -184,7 +184,7 @@ int networks_start(struct networks *networks, struct nic *nic, struct policy *po
         if (state_file_load(networks->path, SLICE_FORMAT_VERSION, restore_copy, networks, reason))
             return -EINVAL;
     }
-    return net_agent_start(&networks->agent, networks->nic, reason);
+    return net_agent_start(&networks->agent, networks->nic, &networks->datapath, reason);
 }
 
 void networks_stop(struct networks *networks)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "host/net/kernel_plan.h"
+#include "host/net/nat_plan.h"
 #include "host/report/json_reply.h"
 #include "ipc/document.h"
 #include "params/network.h"
@@ -48,8 +49,10 @@ static struct ip_attachment *next_endpoint(const struct nic *nic, struct ip_atta
     }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `each` appears in a declaration.
 #define for_each_endpoint(each, nic) \
     for (struct ip_attachment *each = NULL; ((each) = next_endpoint(nic, each));)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static int open_helper(struct datapath_session *session, struct networks *networks,
                        const struct caller *caller, const struct command *command)
@@ -186,7 +189,7 @@ static int add_endpoints(json_t *plan, const struct nic *nic, const json_t *swit
 static json_t *build_plan(struct nic *nic, const json_t *switches)
 {
     json_t *plan = kernel_plan_create(overlay_lock(&nic->overlay));
-    int error = add_endpoints(plan, nic, switches);
+    int error = add_endpoints(plan, nic, switches) || nat_plan_add(plan, nic->overlay.table);
 
     overlay_unlock(&nic->overlay);
     if (!error)

@@ -32,7 +32,7 @@ static json_t *describe_uplink(const struct carried_router *router)
 
 int nat_plan_add(json_t *plan, const struct net_table *table)
 {
-    if (!table || !table->closed_hosts)
+    if (!table || !table->serves_uplink)
         return 0;
 
     json_t *hosts = json_array(), *ports = json_array(), *uplinks = json_object();

@@ -117,7 +117,8 @@ struct net_table {
     struct net_account *accounts;      /* By name. */
     uint32_t router_count;
     struct carried_router *routers;
-    /* What NAT keeps tenants away from. The hosts are listed only if this host serves an uplink. */
+    bool serves_uplink; /* This host is the gateway or the standby of a router's uplink. */
+    /* If so, what NAT keeps tenants away from. */
     struct nat_ports closed_ports;
     uint32_t closed_host_count;
     union ibv_gid *closed_hosts;

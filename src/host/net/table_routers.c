@@ -60,11 +60,9 @@ static bool add_ports(struct net_table *table, const struct intent_network *sour
 
 static bool list_closed(struct net_table *table, const struct intent *intent)
 {
-    bool serves_uplink = false;
-
     for (uint32_t i = 0; i < table->router_count; i++)
-        serves_uplink |= net_serves_uplink(&table->routers[i], &table->host);
-    if (!serves_uplink)
+        table->serves_uplink |= net_serves_uplink(&table->routers[i], &table->host);
+    if (!table->serves_uplink)
         return true;
     table->closed_ports = nat_closed_ports(intent);
     if (!(table->closed_hosts = calloc(intent->host_count, sizeof(*table->closed_hosts))))

@@ -16,6 +16,7 @@
 #include "tools/datapath/firewall.h"
 #include "tools/datapath/plan.h"
 #include "tools/datapath/switch.h"
+#include "tools/datapath/uplink.h"
 
 #define IDLE_REPORT_NS (200 * MILLISECOND)
 /* How often the helper checks its firewall, and tries again what has failed. */
@@ -30,12 +31,14 @@ struct helper {
     struct reason problem;               /* Why the plan is not in force, or empty. */
     struct reason logged;                /* The problem of the last report. */
     uint64_t next_check_ns;
+    struct uplinks uplinks;
 };
 
 static const struct command_spec command = {
     .name = "fairverbs-datapath",
     .summary = "Lets the kernel carry the IP traffic of virtual networks on the intent's\n"
-               "\"kernel_hosts\". It needs CAP_NET_ADMIN, CAP_NET_BIND_SERVICE and CAP_SYS_ADMIN.",
+               "\"kernel_hosts\", and gives the uplinks of routers source NAT.\n"
+               "It needs CAP_NET_ADMIN, CAP_NET_BIND_SERVICE and CAP_SYS_ADMIN.",
     .example = "systemctl enable --now fairverbs-datapath",
     .options = (const struct option_spec[]){{0}},
 };
@@ -88,6 +91,8 @@ static void follow(struct helper *helper, const json_t *answer)
         helper->plan = json_incref(plan);
         helper->generation = integer_at(answer, "generation");
     }
+    if (plan || is_check_due)
+        uplinks_apply(&helper->uplinks, json_object_get(helper->plan, "nat"));
     if (*helper->problem.text && !plan && !is_check_due)
         return;
     if (put_in_force(helper, plan, is_check_due, json_object_get(answer, "rates"), &reason) == 0) {
@@ -101,7 +106,8 @@ static void follow(struct helper *helper, const json_t *answer)
 static json_t *make_report(struct helper *helper)
 {
     struct kernel_switch *running = helper->kernel_switch;
-    const char *problem = helper->problem.text;
+    const char *problem =
+        *helper->problem.text ? helper->problem.text : helper->uplinks.problem.text;
 
     if (running && json_object_size(running->failures))
         problem = json_string_value(json_object_iter_value(json_object_iter(running->failures)));
@@ -141,6 +147,7 @@ static void disconnect(struct helper *helper)
 {
     close(helper->socket);
     stop_switch(helper);
+    uplinks_apply(&helper->uplinks, NULL);
     firewall_forget(&helper->firewall);
     json_decref(helper->plan);
     *helper = (struct helper){.wake_fd = helper->wake_fd};
@@ -158,6 +165,7 @@ static int run(struct helper *helper)
             return EXIT_FAILURE;
         }
         if (helper->socket >= 0) {
+            uplinks_init(&helper->uplinks);
             log_line("ready");
             *logged.text = '\0';
             serve(helper, &reason);

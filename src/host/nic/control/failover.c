@@ -52,19 +52,20 @@ static void choose_on_engine(void *argument)
     call->has_changed = failover_choose(call->overlay);
 }
 
-void failover_follow(struct nic *nic, const struct unready_networks *unready)
+bool failover_follow(struct nic *nic, const struct unready_networks *unready)
 {
     struct overlay *overlay = &nic->overlay;
     struct choice_call call = {overlay, .unready = unready};
 
     if (!atomic_exchange(&overlay->has_health_changed, false) &&
         memcmp(unready, &overlay->unready, sizeof(*unready)) == 0)
-        return;
+        return false;
     pthread_rwlock_wrlock(&overlay->lock);
     engine_call(nic->engine, choose_on_engine, &call);
     pthread_rwlock_unlock(&overlay->lock);
     if (!call.has_changed)
-        return;
+        return false;
     log_line("a gateway has taken over from another; 'fairverbs net show' names the active ones");
     qp_acl_reapply_all(nic);
+    return true;
 }

@@ -17,6 +17,7 @@ bool failover_choose(struct overlay *overlay);
 
 /*
  * Records the networks for which this host cannot relay. If those or another host's health have
- * changed, chooses again and redirects the connected QPs. Only the net agent's thread calls this.
+ * changed, chooses again and redirects the connected QPs. Returns whether a location has
+ * changed its gateway. Only the net agent's thread calls this.
  */
-void failover_follow(struct nic *nic, const struct unready_networks *unready);
+bool failover_follow(struct nic *nic, const struct unready_networks *unready);
