@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "host/nic/link/tx_socket.h"
+#include "host/nic/overlay/replication.h"
 #include "sched/shared_limit.h"
 
 #define FRAMES 1024

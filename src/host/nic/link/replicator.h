@@ -10,7 +10,6 @@
 #pragma once
 
 #include "host/nic/link/link.h"
-#include "host/nic/overlay/replication.h"
 
 /* The largest VXLAN packet that is replicated, without its trailer. A jumbo frame fits. */
 #define REPLICATOR_MAX_BYTES 9300

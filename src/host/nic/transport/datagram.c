@@ -1,6 +1,6 @@
 #include "host/nic/transport/datagram.h"
 
-#include "host/nic/link/replicator.h"
+#include "host/nic/overlay/replication.h"
 #include "host/nic/port/run_queues.h"
 #include "host/nic/transport/lookahead.h"
 #include "host/nic/transport/loopback.h"

@@ -4,6 +4,7 @@
 #include "host/nic/link/liveness.h"
 #include "host/nic/link/replicator.h"
 #include "host/nic/link/tunnel_auth.h"
+#include "host/nic/overlay/replication.h"
 #include "host/nic/wire/group_receive.h"
 
 /* A standby announces its groups too, so that their datagrams reach it as soon as it is active. */
