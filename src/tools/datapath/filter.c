@@ -1,11 +1,14 @@
 #include "tools/datapath/filter.h"
 
+#include <net/if.h>
+
 #include "params/network.h"
 #include "roce/ethernet.h"
 
 #define TABLE "table netdev port%u"
 #define STATE "flags dynamic, timeout; size 65536; timeout"
 #define MAX_HOP_LIMIT 255
+#define MID_CONNECTION "tcp flags & (syn | fin | rst) == 0"
 #define LONE_SYN "tcp flags & (syn | ack) == syn"
 
 /* The words in which nft's rules for IPv4 and for IPv6 differ. */
@@ -114,8 +117,6 @@ static void add_policy(struct script *script, const struct family *f, const char
                        size_t index, const json_t *forward, const json_t *backward)
 {
     script_add(script, "chain policy_%s_%zu {", direction, index);
-    if (bool_at(forward, "all") && bool_at(backward, "all"))
-        script_add(script, "tcp flags & (syn | fin | rst) == 0 return");
     if (bool_at(forward, "all"))
         script_add(script, "%s return", f->later_fragment);
     script_add(script, "%s %s @senders return", f->later_fragment, f->pair);
@@ -150,30 +151,62 @@ static void add_hop_chain(struct script *script, const struct family *f)
     script_add(script, "}; }");
 }
 
+/* The statements that give a frame its two addresses, in one write, and send the frame. */
+struct forwarding {
+    char text[96];
+};
+
+static struct forwarding forwarding_of(const char *from_mac, const char *to_mac, const char *device)
+{
+    struct forwarding forwarding;
+    char digits[2 * sizeof(struct mac_text)], *end = digits;
+
+    snprintf(digits, sizeof(digits), "%s%s", to_mac, from_mac);
+    for (const char *each = digits; *each; each++) {
+        if (*each != ':')
+            *end++ = *each;
+    }
+    *end = '\0';
+    snprintf(forwarding.text, sizeof(forwarding.text), "@ll,0,96 set 0x%s fwd to %s", digits,
+             device);
+    return forwarding;
+}
+
 /*
  * Between switches, a frame carries the two switches' MAC addresses, which no tenant may learn. A
- * packet whose hop limit would expire goes to the daemon, which answers for the router.
+ * packet whose hop limit would expire goes to the daemon, which answers for the router. If the
+ * rules allow everything, a TCP segment in the middle of its connection skips the policy.
  */
 static void add_peer(struct script *script, const struct family *f, const struct port *port,
                      const json_t *endpoint, const char *address, size_t index)
 {
     const json_t *peer = json_object_get(json_object_get(endpoint, "peers"), address);
-    const char *mac = text_at_or(peer, "mac", "");
-    json_int_t hops = integer_at(peer, "hops"), policy = integer_at(peer, "policy");
+    json_int_t hops = integer_at(peer, "hops"), number = integer_at(peer, "policy");
+    const json_t *policy = json_array_get(json_object_get(endpoint, "policies"), number);
+    bool is_open = bool_at(json_object_get(policy, "out"), "all") &&
+                   bool_at(json_object_get(policy, "in"), "all");
+    char vxlan[IF_NAMESIZE], own[IF_NAMESIZE];
 
+    snprintf(vxlan, sizeof(vxlan), PORT_VXLAN_DEVICE, (uint32_t)integer_at(peer, "vni"));
+    snprintf(own, sizeof(own), PORT_DEVICE, port->number);
+
+    struct forwarding out = forwarding_of(port->switch_mac, text_at_or(peer, "mac", ""), vxlan);
     script_add(script, "chain to_%zu {", index);
     if (hops)
-        script_add(script, "%s <= %lld ether saddr set %s fwd to " PORT_DEVICE, f->hop_limit, hops,
-                   PORT_RETURNED_MAC, port->number);
-    script_add(script, "jump policy_out_%lld", policy);
+        script_add(script, "%s <= %lld ether saddr set %s fwd to %s", f->hop_limit, hops,
+                   PORT_RETURNED_MAC, own);
     for (json_int_t i = 0; i < hops && i < MAX_HOP_LIMIT; i++)
         script_add(script, "jump hop");
-    script_add(script, "ether saddr set %s ether daddr set %s fwd to " PORT_VXLAN_DEVICE "; }",
-               port->switch_mac, mac, (uint32_t)integer_at(peer, "vni"));
-    script_add(script, "chain from_%zu { jump policy_in_%lld", index, policy);
-    script_add(script, "ether saddr set %s ether daddr set %s fwd to " PORT_DEVICE "; }",
-               filter_mac_of(address).text, filter_mac_of(text_at(endpoint, "address")).text,
-               port->number);
+    if (is_open)
+        script_add(script, MID_CONNECTION " %s", out.text);
+    script_add(script, "jump policy_out_%lld; %s; }", number, out.text);
+
+    struct forwarding in = forwarding_of(filter_mac_of(address).text,
+                                         filter_mac_of(text_at(endpoint, "address")).text, own);
+    script_add(script, "chain from_%zu {", index);
+    if (is_open)
+        script_add(script, MID_CONNECTION " %s", in.text);
+    script_add(script, "jump policy_in_%lld; %s; }", number, in.text);
 }
 
 /* Ends a chain with a rule that goes to the chain of the packet's peer. */
