@@ -53,17 +53,16 @@ static int read_interface(const struct json_field *field, struct subnet *address
     return 0;
 }
 
-/* Requires a subnet that overlaps none of the router's ports. */
+/* Requires a subnet that overlaps none of the router's ports, whose routes are still the first. */
 static int require_apart(const struct intent_router *router, const struct json_field *field,
                          const struct subnet *subnet)
 {
     for (uint32_t i = 0; i < router->port_count; i++) {
-        const struct intent_network *other = router->ports[i].network;
+        const struct subnet *other = &router->logical.routes[i].to;
 
-        if (overlaps(&other->ports.subnet, subnet))
-            return REFUSE(field, "%s overlaps %s, the subnet of the router's port in '%s'",
-                          net_subnet_format(subnet).text,
-                          net_subnet_format(&other->ports.subnet).text, other->name);
+        if (overlaps(other, subnet))
+            return REFUSE(field, "%s overlaps %s, the subnet of the router's ports[%u]",
+                          net_subnet_format(subnet).text, net_subnet_format(other).text, i);
     }
     return 0;
 }
@@ -251,9 +250,9 @@ static int read_destination(const struct intent_router *router, const struct jso
          other < logical->routes + logical->route_count; other++) {
         if (other->kind == NET_ROUTE_CONNECTED && other->to.prefix_bits <= to->prefix_bits &&
             subnet_contains(&other->to, &to->ip))
-            return REFUSE(field, "%s overlaps %s, the subnet of the router's port in '%s'",
+            return REFUSE(field, "%s overlaps %s, the subnet of the router's ports[%u]",
                           net_subnet_format(to).text, net_subnet_format(&other->to).text,
-                          router->ports[other->index].network->name);
+                          other->index);
         if (other->to.prefix_bits == to->prefix_bits && gid_equals(&other->to.ip, &to->ip))
             return REFUSE(field, other->kind == NET_ROUTE_UPLINK
                                      ? "the router's uplink is its default route"
