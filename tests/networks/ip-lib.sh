@@ -8,7 +8,7 @@ PATH=$PATH:$NETWORK_TESTS
 [[ -r /dev/net/tun && -w /dev/net/tun ]] || skip "this user may not open /dev/net/tun"
 
 # A jq filter that adds red-c and blue-c, with the address 198.51.100.104, to the standard intent.
-# shellcheck disable=SC2016 # It is jq's variable.
+# shellcheck disable=SC2016,SC2034 # It is jq's variable, and the tests use the filter.
 readonly ON_THREE_HOSTS='.networks |= map(.endpoints += [{name: "\(.name)-c", host: "c", address: "198.51.100.104", account: $me}])'
 
 # at HOST:NAME [RUN_FLAG]... COMMAND...: runs a stock program with the endpoint's address.

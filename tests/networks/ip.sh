@@ -68,6 +68,7 @@ test_ipv6_discovers_neighbours() {
 
 # send_everything HOST:NAME: sends one packet of each kind toward 198.51.100.102 and .104.
 send_everything() {
+    # shellcheck disable=SC2016 # The inner shell expands it.
     at "$1" sh -c 'for address in 198.51.100.102 198.51.100.104; do
             ping -c 1 -W 0.1 $address; timeout 0.1 bash -c ": </dev/tcp/$address/9"
             ip-send udp $address 9; ip-send raw $address
@@ -131,6 +132,8 @@ test_rules_decide_requests_and_let_replies_pass() {
     pings a:red-a 198.51.100.102 -s 20000 || fail "no answer to a packet in fragments"
     is_echoed a:red-a tcp 198.51.100.102 7000 || fail "TCP was denied"
     is_echoed a:red-a udp 198.51.100.102 7000 || fail "UDP was denied"
+    at b:red-b tee /proc/sys/net/ipv4/icmp_echo_ignore_broadcasts <<<0 >/dev/null
+    pings a:red-a 198.51.100.255 -b || fail "the reply to a broadcast was denied"
     expect_denial b:red-b pings b:red-b 198.51.100.101 -W 0.1
     expect_denial b:red-b is_echoed b:red-b tcp 198.51.100.101 7000
     expect_denial b:red-b is_echoed b:red-b udp 198.51.100.101 7000
@@ -141,7 +144,7 @@ test_rules_decide_requests_and_let_replies_pass() {
 
     # An ICMP error needs no rule.
     kill_outright echo-red-b-udp-7000
-    ! at a:red-a timeout 10 bash -c 'exec 3<>/dev/udp/198.51.100.102/7000 && echo >&3 && read -r <&3' 2>refusal
+    at a:red-a timeout 10 bash -c 'exec 3<>/dev/udp/198.51.100.102/7000 && echo >&3 && read -r <&3' 2>refusal || true
     grep -q 'Connection refused' refusal || fail "the closed port was not reported: $(<refusal)"
     stop_daemons
 }
@@ -219,6 +222,12 @@ test_service_nodes_replicate_broadcast_and_multicast() {
     stop_daemons
 }
 
+# expect_icmp_error PATTERN HOST:NAME ADDRESS [FLAG]...
+expect_icmp_error() {
+    ! pings "${@:2}" || fail "$3 has answered"
+    grep -q "$1" ping.log || fail "ping did not print '$1': $(<ping.log)"
+}
+
 test_routers_forward_and_report() {
     cable a b
     start_networks "$CHAINED"
@@ -227,10 +236,8 @@ test_routers_forward_and_report() {
     expect_output ttl=62 at a:red-a ping -c 1 10.2.0.1
     eventually pings a:red-a 10.2.0.2
     pings a:red-a 198.51.100.1 || fail "the router's port does not answer"
-    ! pings a:red-a 10.2.0.2 -t 2 && grep -q 'From 10.9.0.2 .*Time to live exceeded' ping.log ||
-        fail "the second router has not reported: $(<ping.log)"
-    ! pings a:red-a 203.0.113.1 && grep -q 'From 198.51.100.1 .*Unreachable' ping.log ||
-        fail "a missing route was not reported: $(<ping.log)"
+    expect_icmp_error 'From 10.9.0.2 .*Time to live exceeded' a:red-a 10.2.0.2 -t 2
+    expect_icmp_error 'From 198.51.100.1 .*Unreachable' a:red-a 203.0.113.1
     copy_over_tcp a:red-a b:red-store-b 10.2.0.2
 
     apply_on "a b" "$CHAINED"' | .routers[-1].rules = [{action: "deny", to: "198.51.100.0/24"}]'

@@ -30,7 +30,7 @@
 
 struct relay {
     struct relay_target target;
-    struct relay_namespace namespace;
+    struct relay_namespace netns;
     struct tap_device tap;
     struct tenant_spec spec;
     /* These are valid while the relay is attached. */
@@ -89,9 +89,9 @@ static int open_interface(struct relay *relay, struct reply *reply, struct reaso
         return reason_set(reason, memory, "cannot allocate the rings: %s", strerror(-memory));
     relay->pump.page = page;
 
-    int error = client_call(relay->socket, &request,
-                            &(struct descriptors){{memory, relay->namespace.fd}, 2}, reply,
-                            &relay->from_daemon);
+    int error =
+        client_call(relay->socket, &request, &(struct descriptors){{memory, relay->netns.fd}, 2},
+                    reply, &relay->from_daemon);
     close(memory);
     if (error == -EEXIST)
         return reason_set(reason, error, RELAY_TAKEN);
@@ -144,7 +144,7 @@ static bool serve(struct relay *relay)
 
         if (outcome != PUMP_TIMED_OUT)
             return outcome == PUMP_DETACHED;
-        if (!namespace_is_used(&relay->namespace) && ask(relay, IP_RELEASE, &reply) == 0)
+        if (!namespace_is_used(&relay->netns) && ask(relay, IP_RELEASE, &reply) == 0)
             return true;
         if (ask(relay, IP_DESCRIBE, &reply))
             return false;
@@ -162,7 +162,7 @@ static bool attach_again(struct relay *relay)
     do {
         disconnect(relay);
         clock_sleep(CHECK_INTERVAL_NS);
-        if (!namespace_is_used(&relay->namespace))
+        if (!namespace_is_used(&relay->netns))
             return false;
     } while (attach(relay, &(struct reason){0}));
     return true;
@@ -189,7 +189,7 @@ int main(int argc, char **argv)
     if (outcome != OPTIONS_PARSED)
         return options_exit_status(outcome);
     if (tenant_spec_import(&relay.spec, &reason) ||
-        namespace_enter(&relay.namespace, relay.target.netns_path, &reason) ||
+        namespace_enter(&relay.netns, relay.target.netns_path, &reason) ||
         tap_create(&relay.tap, relay.target.interface, &reason) || attach(&relay, &reason)) {
         report(reason.text);
         return EXIT_FAILURE;

@@ -32,7 +32,7 @@ static bool create_with_user_namespace(void)
            write_file("/proc/self/setgroups", "deny") && write_file("/proc/self/gid_map", groups);
 }
 
-static int create(struct relay_namespace *namespace, struct reason *reason)
+static int create(struct relay_namespace *netns, struct reason *reason)
 {
     char groups[32];
 
@@ -42,7 +42,7 @@ static int create(struct relay_namespace *namespace, struct reason *reason)
                           "sysctls user.max_user_namespaces, kernel.unprivileged_userns_clone and "
                           "kernel.apparmor_restrict_unprivileged_userns",
                           strerror(errno));
-    if ((namespace->fd = open(NETNS_OWN_PATH, O_RDONLY | O_CLOEXEC)) < 0)
+    if ((netns->fd = open(NETNS_OWN_PATH, O_RDONLY | O_CLOEXEC)) < 0)
         return reason_set(reason, -errno, "cannot open " NETNS_OWN_PATH ": %s", strerror(errno));
 
     /* As in a container, programs may ping and use low ports. /proc/sys may be read-only. */
@@ -52,17 +52,17 @@ static int create(struct relay_namespace *namespace, struct reason *reason)
     return 0;
 }
 
-int namespace_enter(struct relay_namespace *namespace, const char *path, struct reason *reason)
+int namespace_enter(struct relay_namespace *netns, const char *path, struct reason *reason)
 {
-    *namespace = (struct relay_namespace){.path = path};
+    *netns = (struct relay_namespace){.path = path};
     if (!path)
-        return create(namespace, reason);
-    if ((namespace->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
+        return create(netns, reason);
+    if ((netns->fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC)) < 0)
         return reason_set(reason, -errno, "cannot open %.250s: %s", path, strerror(errno));
-    if (!netns_is_namespace(namespace->fd))
+    if (!netns_is_namespace(netns->fd))
         return reason_set(reason, -EINVAL, "%.250s is not a network namespace", path);
 
-    int error = netns_enter(namespace->fd);
+    int error = netns_enter(netns->fd);
     if (error)
         return reason_set(reason, error,
                           "cannot enter %.250s: %s; attach it as its owner or as root", path,
@@ -71,25 +71,27 @@ int namespace_enter(struct relay_namespace *namespace, const char *path, struct 
 }
 
 /* Returns `process` if that is another process in the namespace, and otherwise zero. */
-static pid_t check_member(const struct relay_namespace *namespace, pid_t process)
+static pid_t check_member(const struct relay_namespace *netns, pid_t process)
 {
     char path[64];
 
     snprintf(path, sizeof(path), "/proc/%d/ns/net", process);
-    return process > 0 && process != getpid() && netns_is_at(namespace->fd, path) ? process : 0;
+    return process > 0 && process != getpid() && netns_is_at(netns->fd, path) ? process : 0;
 }
 
-bool namespace_is_used(struct relay_namespace *namespace)
+bool namespace_is_used(struct relay_namespace *netns)
 {
-    if ((namespace->path && netns_is_at(namespace->fd, namespace->path)) ||
-        (namespace->member = check_member(namespace, namespace->member)))
+    if ((netns->path && netns_is_at(netns->fd, netns->path)) ||
+        (netns->member = check_member(netns, netns->member)))
         return true;
 
     DIR *processes = opendir("/proc");
     if (!processes)
         return true;
-    for (const struct dirent *entry; !namespace->member && (entry = readdir(processes));)
-    namespace->member = check_member(namespace, (pid_t)strtol(entry->d_name, NULL, 10));
+
+    const struct dirent *entry;
+    while (!netns->member && (entry = readdir(processes)))
+        netns->member = check_member(netns, (pid_t)strtol(entry->d_name, NULL, 10));
     closedir(processes);
-    return namespace->member;
+    return netns->member;
 }

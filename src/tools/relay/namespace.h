@@ -16,10 +16,10 @@ struct relay_namespace {
  * Enters the namespace at `path`, or with NULL creates a namespace. Returns 0, or a negative errno
  * with the cause.
  */
-int namespace_enter(struct relay_namespace *namespace, const char *path, struct reason *reason);
+int namespace_enter(struct relay_namespace *netns, const char *path, struct reason *reason);
 
 /*
  * Whether the namespace's path still leads to the namespace, or another process is inside. The
  * kernel cannot tell the relay, because the relay and the daemon keep the namespace alive.
  */
-bool namespace_is_used(struct relay_namespace *namespace);
+bool namespace_is_used(struct relay_namespace *netns);

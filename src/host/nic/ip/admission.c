@@ -100,5 +100,8 @@ bool ip_admit(struct ip_interface *interface, const struct ip_slot *slot, const 
     transmission->is_group =
         !is_uplink &&
         ip_is_group_address(net_find_network(table, vport->network), &packet->destination);
-    return transmission->is_group ? !slot->segment_size : admit_unicast(interface, frame);
+    if (!transmission->is_group)
+        return admit_unicast(interface, frame);
+    ip_filter_note_group_request(interface, packet);
+    return !slot->segment_size;
 }

@@ -79,6 +79,26 @@ static bool can_be_reply(const struct ip_packet *packet)
     return !ip_packet_is_icmp(packet) || packet->icmp == ICMP_KIND_ECHO_REPLY;
 }
 
+/* The key of a request to a group has no destination. */
+static struct conntrack_key to_any_receiver(struct conntrack_key key)
+{
+    key.to = (union ibv_gid){0};
+    return key;
+}
+
+/*
+ * Whether a packet can be a reply although its request has no entry. The request may have gone to a
+ * group. An idle TCP connection may have lost its entry, and its server may be the first to speak.
+ */
+static bool may_lack_entry(const struct filtering *filtering, const struct conntrack_key *request)
+{
+    struct conntrack_key group = to_any_receiver(*request);
+
+    return can_be_reply(filtering->packet) &&
+           (request->kind == IPPROTO_TCP ||
+            conntrack_find(filtering->flows, &group, filtering->now_ns));
+}
+
 static bool admits_flow(const struct filtering *filtering, const struct conntrack_key *key)
 {
     struct conntrack_key request = conntrack_reverse(key);
@@ -104,9 +124,7 @@ static bool admits_flow(const struct filtering *filtering, const struct conntrac
         return true;
     }
 
-    /* An idle TCP connection may have lost its entry, and its server may be the first to speak. */
-    if (own || key->kind != IPPROTO_TCP || !can_be_reply(filtering->packet) ||
-        !rules_allow_request(filtering, &request))
+    if (own || !may_lack_entry(filtering, &request) || !rules_allow_request(filtering, &request))
         return false;
     keep(filtering, &request);
     return true;
@@ -152,4 +170,11 @@ bool ip_filter_admits(struct ip_interface *interface, const struct net_path *pat
         return false;
     keep(&filtering, &fragments);
     return true;
+}
+
+void ip_filter_note_group_request(struct ip_interface *interface, const struct ip_packet *packet)
+{
+    struct conntrack_key key = to_any_receiver(key_of(packet));
+
+    conntrack_keep(&interface->conntrack, &key, interface->nic->engine->now_ns, DATAGRAM_LIFE_NS);
 }

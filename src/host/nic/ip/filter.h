@@ -13,3 +13,8 @@
  */
 bool ip_filter_admits(struct ip_interface *interface, const struct net_path *path,
                       const struct ip_packet *packet, const uint8_t *bytes);
+
+/*
+ * Records a broadcast or multicast packet that the interface sends, which any receiver may answer.
+ */
+void ip_filter_note_group_request(struct ip_interface *interface, const struct ip_packet *packet);
