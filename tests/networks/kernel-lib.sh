@@ -42,14 +42,19 @@ inside() {
     nsenter --target "${PID[$1]}" "${owner[@]}" --net "${@:2}"
 }
 
-# counter NAME DEVICE rx|tx bytes|packets
+# counter NAME eth0|fast rx|tx bytes|packets
 counter() {
-    inside "$1" ip -json -statistics link show "$2" | jq ".[0].stats64.$3.$4"
+    inside "$1" ip -json -statistics link show "${2/fast/$(fast "$1")}" | jq ".[0].stats64.$3.$4"
+}
+
+# fast NAME: the device that the helper has added to the endpoint's namespace.
+fast() {
+    echo "fast$(inside "$1" ip -json link show eth0 | jq '.[0].ifindex')"
 }
 
 # takes_kernel NAME ADDRESS
 takes_kernel() {
-    [[ $(inside "$1" ip route get "$2") == *"dev fairverbs0"* ]]
+    [[ $(inside "$1" ip route get "$2") == *"dev fast"* ]]
 }
 
 takes_daemon() {

@@ -61,13 +61,13 @@ test_two_tenants_use_the_same_addresses_on_three_hosts() {
     inside red-a iperf3 --client 198.51.100.104 --bytes 100M >/dev/null
     inside red-b iperf3 --client 198.51.100.104 --port 5202 --udp --bitrate 20M --bytes 64K --json >udp.json
     expect_equal "lost datagrams" 0 "$(jq .end.sum.lost_packets udp.json)"
-    (($(counter red-c fairverbs0 rx bytes) > 90000000 && $(counter red-a eth0 tx bytes) < 10000)) ||
+    (($(counter red-c fast rx bytes) > 90000000 && $(counter red-a eth0 tx bytes) < 10000)) ||
         fail "the kernel has not carried the traffic"
-    (($(counter red-c fairverbs0 rx bytes) / $(counter red-c fairverbs0 rx packets) > 16000)) ||
+    (($(counter red-c fast rx bytes) / $(counter red-c fast rx packets) > 16000)) ||
         fail "TCP's large packets were cut up"
     eventually has_counted a red-a request_bytes 90000000
     for peer in a b c; do
-        expect_equal "packets for blue-$peer" 0 "$(counter "blue-$peer" fairverbs0 rx packets)"
+        expect_equal "packets for blue-$peer" 0 "$(counter "blue-$peer" fast rx packets)"
     done
 
     join blue-a 198.51.100.101 blue-c 198.51.100.104
@@ -106,6 +106,39 @@ test_helper_needs_only_its_units_capabilities_and_calls() {
     stop_all
 }
 
+test_namespace_may_have_two_endpoints() {
+    cable a b
+    start_kernel_networks '.networks[1].endpoints[].address |= sub("198.51.100."; "10.7.0.")'
+    keep_up b:red-b b:blue-b
+    add_host pod
+    on a fairverbs net attach red-a --netns "/proc/${PID[host-pod]}/ns/net" --interface red
+    on a fairverbs net attach blue-a --netns "/proc/${PID[host-pod]}/ns/net" --interface blue
+    join host-pod 198.51.100.101 red-b 198.51.100.102
+    join host-pod 10.7.0.101 blue-b 10.7.0.102
+    expect_output 'ttl=64' on pod ping -c 1 -W 10 198.51.100.102
+    expect_output 'ttl=64' on pod ping -c 1 -W 10 10.7.0.102
+    expect_equal "the helper's warnings" "" "$(sed 1d helper-a.log)"
+    stop_all
+}
+
+test_endpoints_beyond_an_accounts_burst_are_connected_later() { # labels: programs extended
+    local n endpoints=()
+
+    cable a b
+    # shellcheck disable=SC2016 # It is jq's variable.
+    start_kernel_networks '.networks += [range(48) | {name: "n\(.)", id: (10 + .), endpoints: [
+        {name: "n\(.)-a", host: "a", address: "10.7.0.1", account: $me},
+        {name: "n\(.)-b", host: "b", address: "10.7.0.2", account: $me}]}]'
+    for n in {0..47}; do
+        endpoints+=("a:n$n-a")
+    done
+    keep_up "${endpoints[@]}"
+    for n in {0..47}; do
+        eventually takes_kernel "n$n-a" 10.7.0.2
+    done
+    stop_all
+}
+
 # A packet with the tenant's own address comes last, and shows that the earlier packets would have arrived.
 test_root_of_an_endpoint_cannot_send_from_another_address() {
     cable a b
@@ -113,20 +146,20 @@ test_root_of_an_endpoint_cannot_send_from_another_address() {
     keep_up a:red-a a:red-a2 b:red-b b:blue-b
     join red-a 198.51.100.101 red-b 198.51.100.102
     join red-a2 198.51.100.103 red-b 198.51.100.102
-    listen_for red-b capture fairverbs0
-    packets red-a inject fairverbs0 198.51.100.103 198.51.100.102 neighbour
-    packets red-a inject fairverbs0 198.51.100.77 198.51.100.102 nobody
-    packets red-a inject fairverbs0 198.51.100.101 198.51.100.102 tagged 5
-    packets red-a inject fairverbs0 198.51.100.101 198.51.100.109 blue
-    packets red-a inject fairverbs0 198.51.100.101 198.51.100.102 own
+    listen_for red-b capture "$(fast red-b)"
+    packets red-a inject "$(fast red-a)" 198.51.100.103 198.51.100.102 neighbour
+    packets red-a inject "$(fast red-a)" 198.51.100.77 198.51.100.102 nobody
+    packets red-a inject "$(fast red-a)" 198.51.100.101 198.51.100.102 tagged 5
+    packets red-a inject "$(fast red-a)" 198.51.100.101 198.51.100.109 blue
+    packets red-a inject "$(fast red-a)" 198.51.100.101 198.51.100.102 own
     eventually has_heard red-b own
     expect_equal "what has arrived" own "$(heard red-b)"
-    expect_equal "packets for blue" 0 "$(counter blue-b fairverbs0 rx packets)"
+    expect_equal "packets for blue" 0 "$(counter blue-b fast rx packets)"
 
     # A tenant that wrecks its own devices harms no other endpoint.
-    inside red-a ip link delete fairverbs0
+    inside red-a ip link delete "$(fast red-a)"
     apply_on "a b" "$LISTED"' | .networks[0].rules = [{action: "deny", protocol: "icmp"}]'
-    packets red-a2 inject fairverbs0 198.51.100.103 198.51.100.102 later
+    packets red-a2 inject "$(fast red-a2)" 198.51.100.103 198.51.100.102 later
     eventually has_heard red-b later
     eventually takes_kernel red-a 198.51.100.102
     stop_all
@@ -135,7 +168,7 @@ test_root_of_an_endpoint_cannot_send_from_another_address() {
 # verdicts ADDRESS_OF_A ADDRESS_OF_B: tries requests in both directions, all at once.
 verdicts() {
     packets red-b attempt "$1" tcp:7000 udp:7000 udp:7005:7002 icmp other >from-b &
-    packets red-a attempt "$2" tcp:7000 tcp:7001 tcp:7002 udp:7000 udp:7001 large:7000 udp:7003 icmp other
+    packets red-a attempt "$2" tcp:7000 tcp:7001 tcp:7002 udp:7000 udp:7001 large:7000 udp:7003 udp:4791 icmp other
     wait $!
     cat from-b
 }
@@ -145,9 +178,10 @@ check_rules() {
     local rules=$addresses' | .networks[0] += {default: "deny", rules: [
         {action: "deny", protocol: ["tcp", "udp"], port: 7001},
         {action: "allow", from: "red-a", protocol: ["tcp", "udp"], port: "7000-7003"},
-        {action: "allow", from: "red-a", protocol: "icmp"}, {action: "allow", port: 7000}]}'
+        {action: "allow", from: "red-a", protocol: "icmp"}, {action: "allow", port: 7000},
+        {action: "allow", protocol: "udp", port: 4791}]}'
     local expected="tcp:7000=answered tcp:7001=silent tcp:7002=refused udp:7000=answered udp:7001=silent"
-    expected+=" large:7000=answered udp:7003=refused icmp=answered other=silent"
+    expected+=" large:7000=answered udp:7003=refused udp:4791=silent icmp=answered other=silent"
     expected+=" tcp:7000=silent udp:7000=silent udp:7005:7002=silent icmp=silent other=silent"
 
     cable a b 1500
@@ -208,7 +242,7 @@ test_routers_count_hops_and_apply_their_rules() {
     expect_output 'from 10.2.0.2: .*ttl=62' inside red-a ping -c 1 -W 10 -t 3 10.2.0.2
     inside red-a ping -c 1 -W 10 -t 2 10.2.0.2 >expired.log || true
     grep -q 'Time to live exceeded' expired.log || fail "the router has not answered"
-    expect_equal "packets for blue" 0 "$(counter blue-store-b fairverbs0 rx packets)"
+    expect_equal "packets for blue" 0 "$(counter blue-store-b fast rx packets)"
     stop_all
 }
 
@@ -231,9 +265,9 @@ test_users_and_containers_cannot_forge_packets() {
     start_helper b
     keep_up a:red-a b:red-b
     join red-a 198.51.100.101 red-b 198.51.100.102
-    listen_for red-b capture fairverbs0
+    listen_for red-b capture "$(fast red-b)"
     start_ready wire on b /usr/bin/python3 -uIS "$PACKETS" sniff eth0
-    packets red-a inject fairverbs0 198.51.100.101 198.51.100.102 first
+    packets red-a inject "$(fast red-a)" 198.51.100.101 198.51.100.102 first
     finish wire
     read -ra macs < <(tail -n 1 wire.log)
 
@@ -247,6 +281,8 @@ test_users_and_containers_cannot_forge_packets() {
     forge a user 600 "${macs[@]}"
     forge container container 601 "${macs[@]}"
     forge b local 602 "${macs[@]}"
+    on b ip address add 192.0.2.22/24 dev eth0
+    on container /usr/bin/python3 -IS "$PACKETS" forge 192.0.2.22 alias 608 "${macs[@]}"
     forge c unlisted 603 "${macs[@]}"
 
     # Host a loses its firewall while its helper cannot notice.
@@ -270,7 +306,7 @@ test_users_and_containers_cannot_forge_packets() {
     forge a stopped 607 "${macs[@]}"
     start_helper a
     join red-a 198.51.100.101 red-b 198.51.100.102
-    packets red-a inject fairverbs0 198.51.100.101 198.51.100.102 last
+    packets red-a inject "$(fast red-a)" 198.51.100.101 198.51.100.102 last
     eventually has_heard red-b last
     expect_equal "what has arrived" "first control last" "$(heard red-b)"
     stop_all
@@ -322,7 +358,7 @@ start_stream() {
 }
 
 has_received() {
-    (($(counter "$1" fairverbs0 rx bytes) >= $2))
+    (($(counter "$1" fast rx bytes) >= $2))
 }
 
 # The rates below are measured at the receiver, and not taken from the daemon's counters.
@@ -335,9 +371,9 @@ test_maximum_rate_holds_for_rdma_and_ip_together() { # labels: programs serial u
     start_stream red
     FAIRVERBS_DIR=$HOSTS/a start_load rdma --
     start_us=${EPOCHREALTIME/./}
-    ip_bytes=$(counter red-b fairverbs0 rx bytes) rdma_bytes=$(tenant_counter a rdma request_bytes)
+    ip_bytes=$(counter red-b fast rx bytes) rdma_bytes=$(tenant_counter a rdma request_bytes)
     eventually has_received red-b $((ip_bytes + 30000000))
-    ip_bytes=$(($(counter red-b fairverbs0 rx bytes) - ip_bytes))
+    ip_bytes=$(($(counter red-b fast rx bytes) - ip_bytes))
     rdma_bytes=$(($(tenant_counter a rdma request_bytes) - rdma_bytes))
     rate_mbps=$((8 * (ip_bytes + rdma_bytes) / (${EPOCHREALTIME/./} - start_us)))
     ((rate_mbps <= 210)) || fail "the account got $rate_mbps Mbit/s"
@@ -357,10 +393,10 @@ test_tenants_share_the_link_rate_by_weight() { # labels: programs serial unsanit
     start_stream red
     start_stream blue
     on a fairverbs tenant set red-a --weight 3 >/dev/null
-    eventually has_received red-b $(($(counter red-b fairverbs0 rx bytes) + 15000000))
-    red=$(counter red-b fairverbs0 rx bytes) blue=$(counter blue-b fairverbs0 rx bytes)
+    eventually has_received red-b $(($(counter red-b fast rx bytes) + 15000000))
+    red=$(counter red-b fast rx bytes) blue=$(counter blue-b fast rx bytes)
     eventually has_received red-b $((red + 30000000))
-    red=$(($(counter red-b fairverbs0 rx bytes) - red)) blue=$(($(counter blue-b fairverbs0 rx bytes) - blue))
+    red=$(($(counter red-b fast rx bytes) - red)) blue=$(($(counter blue-b fast rx bytes) - blue))
     percent=$((100 * red / (red + blue)))
     ((percent >= 70 && percent <= 80)) || fail "red got $percent%, not 75%"
     stop_all

@@ -14,6 +14,9 @@
 
 /* Other hosts stop using this host's switch if its helper has been silent for this long. */
 #define SWITCH_LEASE_NS (10 * SECOND)
+/* A setup keeps the one helper busy for about 0.1 s, so an account gets them only at this pace. */
+#define SETUP_INTERVAL_NS (500 * MILLISECOND)
+#define SETUP_BURST 32
 #define MAX_REPORT_BYTES MIB
 
 struct attachment_id {
@@ -44,7 +47,7 @@ static struct ip_attachment *next_endpoint(const struct nic *nic, struct ip_atta
             return NULL;
 
         struct ip_attachment *attachment = container_of(interface, struct ip_attachment, interface);
-        if (attachment->setups && interface->vport.network)
+        if (attachment->tap.index && interface->vport.network)
             return attachment;
     }
 }
@@ -91,20 +94,64 @@ static int pass_netns(struct nic *nic, const struct command *command)
     return error;
 }
 
+/* Returns whether the setup counts at once. The caller holds `ip_lock`. */
+static bool pace_setup(struct ip_attachment *attachment)
+{
+    struct port_account *account = attachment->meter.job.tenant->account;
+    uint64_t now_ns = clock_now_ns(), burst_ns = SETUP_BURST * SETUP_INTERVAL_NS;
+
+    if (attachment->setup_due_ns)
+        return false;
+    account->kernel_setup_ns = max_u64(account->kernel_setup_ns, now_ns) + SETUP_INTERVAL_NS;
+    if (account->kernel_setup_ns > now_ns + burst_ns)
+        attachment->setup_due_ns = account->kernel_setup_ns - burst_ns;
+    return !attachment->setup_due_ns;
+}
+
 static int await_helper(struct networks *networks, struct ip_attachment *attachment,
                         const struct datapath_tap *tap)
 {
-    if (!attachment)
+    if (!attachment || !tap->index || tap->index > INT32_MAX || tap->mtu_bytes > IP_MAX_MTU_BYTES ||
+        (attachment->tap.index && attachment->tap.index != tap->index))
         return -EINVAL;
     if (!attachment->interface.vport.network)
         return 0;
     pthread_mutex_lock(&networks->nic->ip_lock);
+
+    bool is_due = pace_setup(attachment);
     attachment->tap = *tap;
-    attachment->setups++;
+    attachment->setups += is_due;
+    if (is_due)
+        attachment->planned_mtu_bytes = tap->mtu_bytes;
     pthread_mutex_unlock(&networks->nic->ip_lock);
-    datapath_notify(&networks->datapath);
-    datapath_await(&networks->datapath);
+    if (is_due) {
+        datapath_notify(&networks->datapath);
+        datapath_await(&networks->datapath);
+    }
     return 0;
+}
+
+/* Changes the plan if a delayed setup has come due, or if an endpoint has been detached. */
+static void follow_endpoints(struct datapath_session *session, struct networks *networks)
+{
+    uint32_t count = 0;
+    bool is_changed = false;
+
+    pthread_mutex_lock(&networks->nic->ip_lock);
+    for_each_endpoint(each, networks->nic)
+    {
+        if (each->setup_due_ns && each->setup_due_ns <= clock_now_ns()) {
+            each->setup_due_ns = 0;
+            each->setups++;
+            each->planned_mtu_bytes = each->tap.mtu_bytes;
+            is_changed = true;
+        }
+        count += each->setups != 0;
+    }
+    pthread_mutex_unlock(&networks->nic->ip_lock);
+    if (is_changed || count != session->endpoint_count)
+        datapath_notify(&networks->datapath);
+    session->endpoint_count = count;
 }
 
 static uint64_t parse_mac(const char *text)
@@ -172,12 +219,12 @@ static int add_endpoints(json_t *plan, const struct nic *nic, const json_t *swit
     {
         const struct local_endpoint *local = find_local(table, &each->interface.vport);
 
-        if (!endpoints || !local)
+        if (!endpoints || !local || !each->setups)
             continue;
 
         json_t *endpoint = json_pack(
             "{s:s, s:I, s:I, s:I}", "name", local->name, "tap", (json_int_t)each->tap.index, "mtu",
-            (json_int_t)each->tap.mtu_bytes, "setups", (json_int_t)each->setups);
+            (json_int_t)each->planned_mtu_bytes, "setups", (json_int_t)each->setups);
         if (json_object_set_new(endpoints, id_of(each).text, endpoint) ||
             kernel_plan_fill_endpoint(plan, endpoint, table, local, switches))
             return -ENOMEM;
@@ -257,6 +304,7 @@ static int answer_report(struct datapath_session *session, struct networks *netw
     const char *problem = json_string_value(json_object_get(report, "problem"));
     follow_switches(session, networks,
                     parse_mac(json_string_value(json_object_get(report, "mac"))));
+    follow_endpoints(session, networks);
 
     /* The generation is read first, so the plan is at least that new. */
     uint64_t generation = datapath_record(&networks->datapath, applied, problem ? problem : "");
@@ -286,7 +334,6 @@ int datapath_session_execute(struct datapath_session *session, struct networks *
     case DATAPATH_NETNS:
         return session->switches ? pass_netns(networks->nic, command) : -EINVAL;
     case DATAPATH_TAP_READY:
-        session->has_tap |= attachment != NULL;
         return await_helper(networks, attachment, &command->request->tap);
     default:
         return -EINVAL;
@@ -295,8 +342,6 @@ int datapath_session_execute(struct datapath_session *session, struct networks *
 
 void datapath_session_close(struct datapath_session *session, struct networks *networks)
 {
-    if (session->has_tap)
-        datapath_notify(&networks->datapath);
     if (!session->switches)
         return;
     networks->nic->overlay.switch_mac = 0;

@@ -13,7 +13,7 @@ struct datapath_session {
     /* The MAC address of each running switch, by its host's address, as of the last report. NULL
      * unless the session is the helper's. */
     json_t *switches;
-    bool has_tap; /* The session is a relay whose tap device is in the plan. */
+    uint32_t endpoint_count; /* Those with a tap device, as of the last report. */
 };
 
 /*
@@ -23,6 +23,4 @@ struct datapath_session {
 int datapath_session_execute(struct datapath_session *session, struct networks *networks,
                              const struct caller *caller, struct ip_attachment *attachment,
                              const struct command *command);
-
-/* Call this after ip_session_close(). */
 void datapath_session_close(struct datapath_session *session, struct networks *networks);

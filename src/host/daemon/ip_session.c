@@ -173,7 +173,7 @@ static void unlink_interface(void *argument)
     doorbell_poller_remove(&interface->nic->engine->poller, &interface->doorbell);
     event_cancel(&interface->events, &interface->event);
     ip_transmit_stop(interface);
-    job_cancel(&attachment_of(interface)->meter.job);
+    kernel_meter_close(&attachment_of(interface)->meter);
 }
 
 static int put_in_service(struct ip_interface *interface, struct reason *reason)

@@ -26,7 +26,10 @@ struct ip_attachment {
 
     /* For the kernel's datapath, under the NIC's `ip_lock`. */
     struct datapath_tap tap;
-    uint32_t setups; /* How often the relay has configured its tap device. */
+    uint32_t setups;            /* How often the relay has configured its tap device. */
+    uint32_t planned_mtu_bytes; /* As of the last of those setups. */
+    uint64_t
+        setup_due_ns; /* If not zero, a configuration that waits for its turn counts from then. */
     struct kernel_meter meter;
     struct {
         uint64_t sent_bytes, sent_packets, granted_bps;

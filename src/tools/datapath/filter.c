@@ -121,6 +121,7 @@ static void add_policy(struct script *script, const struct family *f, const char
         script_add(script, "%s return", f->later_fragment);
     script_add(script, "%s %s @senders return", f->later_fragment, f->pair);
     script_add(script, "%s drop", f->later_fragment);
+    script_add(script, "udp dport %d drop", NETWORK_DEFAULT_PORT); /* The port is RoCE's. */
     add_tcp_rules(script, f, json_object_get(forward, "tcp"), json_object_get(backward, "tcp"));
     add_port_rule(script, "udp sport", json_object_get(backward, "udp"), f->flow_back,
                   "@datagrams goto udp_reply");

@@ -47,8 +47,10 @@ static void add_rules(struct script *script, const json_t *underlay)
     script_add(script, "add rule " TABLE " forward udp dport %d %s daddr @hosts drop", port, ip);
     add_chain(script, "input");
     script_add(script, "add rule " TABLE " input udp dport != %d accept", port);
-    script_add(script, "add rule " TABLE " input udp sport %d-%d %s saddr @hosts accept",
-               FIREWALL_FIRST_SOURCE_PORT, FIREWALL_LAST_SOURCE_PORT, ip);
+    script_add(script,
+               "add rule " TABLE " input udp sport %d-%d %s saddr @hosts %s daddr %s accept",
+               FIREWALL_FIRST_SOURCE_PORT, FIREWALL_LAST_SOURCE_PORT, ip, ip,
+               text_at_or(underlay, "host", ""));
     script_add(script, "add rule " TABLE " input udp dport %d drop", port);
 }
 

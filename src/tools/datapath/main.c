@@ -71,7 +71,7 @@ static int put_in_force(struct helper *helper, bool is_new, bool is_check_due, c
         return error;
     if (!helper->kernel_switch && !(helper->kernel_switch = switch_create(reason)))
         return -EIO;
-    if (is_new || is_check_due)
+    if (is_check_due)
         json_object_clear(helper->kernel_switch->failures);
     return switch_apply(helper->kernel_switch, helper->socket, helper->plan, rates, reason);
 }

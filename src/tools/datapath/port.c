@@ -11,7 +11,8 @@
 #include "tools/datapath/shaper.h"
 #include "tools/netlink/netlink.h"
 
-#define TENANT_DEVICE "fairverbs0"
+/* A namespace may have several endpoints, so the name has the index of the tap device. */
+#define TENANT_DEVICE "fast%u"
 #define LOOSE_REVERSE_PATH 2
 
 static uint32_t tap_of(const json_t *endpoint)
@@ -68,15 +69,15 @@ static int redirect_to_tap(const struct port *port, uint32_t tap, struct reason 
 {
     struct script script = script_begin(SCRIPT_TC, port->netns);
 
-    script_add(&script, "qdisc add dev " TENANT_DEVICE " clsact");
+    script_add(&script, "qdisc add dev " TENANT_DEVICE " clsact", tap);
     script_add(&script,
                "filter add dev " TENANT_DEVICE " ingress pref 1 u32 match ether src %s "
                "action mirred egress redirect dev if%u",
-               PORT_RETURNED_MAC, tap);
+               tap, PORT_RETURNED_MAC, tap);
     script_add(&script,
                "filter add dev " TENANT_DEVICE " ingress pref 1 u32 match u32 0 0 "
                "action mirred ingress redirect dev if%u",
-               tap);
+               tap, tap);
     return script_run(&script, NULL, reason);
 }
 
@@ -84,14 +85,17 @@ static int create_devices(const struct port *port, const json_t *endpoint, struc
 {
     struct script script = script_begin(SCRIPT_IP, port->switch_netns);
     uint32_t number = port->number;
+    char name[IF_NAMESIZE];
 
+    snprintf(name, sizeof(name), TENANT_DEVICE, tap_of(endpoint));
     /* The kernel takes a moment to destroy the devices of a helper that has died. */
-    delete_device(port->netns, TENANT_DEVICE);
+    delete_device(port->netns, name);
     script.other_netns = port->netns;
     script_add(&script,
                "link add " PORT_DEVICE " mtu %d type veth peer name " TENANT_DEVICE
                " address %s netns " SCRIPT_OTHER_NETNS,
-               number, PORT_SWITCH_MTU_BYTES, filter_mac_of(text_at(endpoint, "address")).text);
+               number, PORT_SWITCH_MTU_BYTES, tap_of(endpoint),
+               filter_mac_of(text_at(endpoint, "address")).text);
     script_add(&script,
                "link add " PORT_SHAPER_DEVICE " mtu %d type veth peer name " PORT_SHAPED_DEVICE
                " mtu %d",
@@ -107,23 +111,32 @@ static int create_devices(const struct port *port, const json_t *endpoint, struc
     return redirect_to_tap(port, tap_of(endpoint), reason);
 }
 
+/* The metric keeps apart the routes of two endpoints of one namespace to the same address. */
+static void add_route(struct script *script, const char *verb, const char *address,
+                      const json_t *endpoint)
+{
+    script_add(script, "route %s %s dev " TENANT_DEVICE " metric %u src %s", verb, address,
+               tap_of(endpoint), tap_of(endpoint), text_at_or(endpoint, "address", ""));
+}
+
 static int steer(const struct port *port, const json_t *endpoint, struct reason *reason)
 {
     struct script script = script_begin(SCRIPT_IP, port->netns);
-    const char *own = text_at_or(endpoint, "address", ""), *address;
     json_t *peers = json_object_get(endpoint, "peers"), *peer;
+    const char *address;
 
     script_add(&script, "link set " TENANT_DEVICE " arp off multicast off mtu %lld",
-               integer_at(endpoint, "mtu"));
-    port_bring_up(&script, TENANT_DEVICE);
+               tap_of(endpoint), integer_at(endpoint, "mtu"));
+    port_bring_up(&script, TENANT_DEVICE, tap_of(endpoint));
     /* Replacing a route first means that its removal cannot fail for lack of the route. */
     json_object_foreach (json_object_get(port->endpoint, "peers"), address, peer) {
-        if (!json_object_get(peers, address))
-            script_add(&script, "route replace %s dev %s\nroute delete %s dev %s", address,
-                       TENANT_DEVICE, address, TENANT_DEVICE);
+        if (!json_object_get(peers, address)) {
+            add_route(&script, "replace", address, endpoint);
+            add_route(&script, "delete", address, endpoint);
+        }
     }
     json_object_foreach (peers, address, peer)
-        script_add(&script, "route replace %s dev " TENANT_DEVICE " src %s", address, own);
+        add_route(&script, "replace", address, endpoint);
     return script_run(&script, NULL, reason);
 }
 

@@ -2,9 +2,9 @@
  * A port joins one endpoint's namespace to the switch. Each function that returns an int returns 0,
  * or a negative errno with the cause.
  *
- *     the endpoint's namespace          the switch's namespace
- *     routes to peers ─► fairverbs0 ══ portN ─► [shaperN ══ shapedN] ─► filter ─► vxlanVNI
- *                eth0 ◄─ fairverbs0 ══ portN ◄───────────────────────── filter ◄─ vxlanVNI
+ *     the endpoint's namespace       the switch's namespace
+ *     routes to peers ─► fastTAP ══ portN ─► [shaperN ══ shapedN] ─► filter ─► vxlanVNI
+ *                eth0 ◄─ fastTAP ══ portN ◄───────────────────────── filter ◄─ vxlanVNI
  *
  * The tenant controls its own namespace, so what the helper adds there only steers packets. The
  * routes vanish with the veth pair, and the traffic then takes the tap device again.

@@ -42,15 +42,24 @@ void kernel_meter_init(struct kernel_meter *meter, struct port_tenant *tenant)
     job_init(&meter->job, tenant, pay);
 }
 
+void kernel_meter_close(struct kernel_meter *meter)
+{
+    job_cancel(&meter->job);
+    meter->job.tenant->account->kernel_owed_bytes += meter->owed_bytes;
+}
+
 void kernel_meter_charge(struct kernel_meter *meter, uint64_t bytes, uint64_t packets)
 {
     struct job *job = &meter->job;
+    uint64_t inherited = job->tenant->account->kernel_owed_bytes;
 
-    if (!bytes)
+    if (!bytes && !inherited)
         return;
-    meter->owed_bytes += bytes;
+    job->tenant->account->kernel_owed_bytes = 0;
+    meter->owed_bytes += bytes + inherited;
     meter->owed_packets += packets;
-    meter->packet_bytes = bytes / max_u64(packets, 1);
+    if (packets)
+        meter->packet_bytes = max_u64(bytes / packets, 1);
     job->dscps = UINT64_C(1) << (marking_clamp_traffic_class(&job->tenant->account->terms, 0) >> 2);
     if (!job->limiter)
         job_wake(job);

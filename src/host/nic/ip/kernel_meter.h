@@ -20,6 +20,9 @@ struct kernel_meter {
 
 void kernel_meter_init(struct kernel_meter *meter, struct port_tenant *tenant);
 
+/* Leaves the debt to the account's next meter, so that attaching again gains nothing. */
+void kernel_meter_close(struct kernel_meter *meter);
+
 /* Adds to the debt. */
 void kernel_meter_charge(struct kernel_meter *meter, uint64_t bytes, uint64_t packets);
 

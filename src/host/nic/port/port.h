@@ -101,6 +101,9 @@ struct port_account {
     struct terms terms;
     struct tap_set taps;
     uint32_t paths; /* The account's paths to other hosts. Protected by the link's lock. */
+    uint64_t kernel_owed_bytes; /* The debt of meters that have closed (ip/kernel_meter.h). */
+    /* Paces the helper's work for the account's endpoints. Protected by the NIC's `ip_lock`. */
+    uint64_t kernel_setup_ns;
 };
 
 /* The packets of a tenant that wait in the link's inbox. A growing backlog triggers CNPs. */
