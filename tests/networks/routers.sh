@@ -137,6 +137,8 @@ test_owner_edits_own_router_and_joins_only_own_networks() { # labels: long
         | .networks[2].rules = [{action: "deny", to: "red-store-b"}]'
     expect_refusal 1 'only an operator may edit' "${ann[@]}" fairverbs net apply --router red-router - \
         <<<'{"version": 1, "default": "allow"}'
+    expect_refusal 1 'only an operator may edit' "${ann[@]}" fairverbs net apply --router red-router \
+        <(jq '.ports |= .[:1]' router.json)
     expect_output 'the rest is not shown' "${ann[@]}" fairverbs net show
     expect_output '^verdict +allow' "${ann[@]}" fairverbs net trace red-a 10.2.0.1
     ! grep -q red-store stdout || fail "the trace names another account's network"

@@ -69,9 +69,9 @@ int router_changes_edit(json_t *document, const char *router, const json_t *edit
     if (check_edit(&root))
         return -EINVAL;
 
-    struct json_field ports =
-        field_member(json_object_get(edit, "ports") ? &root : &edited, "ports");
-    if (account && require_own_networks(document, &ports, account))
+    struct json_field stored = field_member(&edited, "ports"), given = field_member(&root, "ports");
+    if (account && (require_own_networks(document, &stored, account) ||
+                    require_own_networks(document, &given, account)))
         return -EPERM;
     for (size_t i = 0; i < ARRAY_SIZE(owner_keys); i++) {
         json_t *value = json_object_get(edit, owner_keys[i]);
