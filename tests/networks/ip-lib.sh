@@ -86,6 +86,14 @@ frames_received_at() {
     at "$1" cat /sys/class/net/eth0/statistics/rx_packets
 }
 
+# The machine's /dev/net/tun may lack its usual mode.
+open_tun_to_everyone() {
+    mknod -m 666 tun c 10 200
+    start mounts unshare --mount sh -c 'mount --bind tun /dev/net/tun && echo ready && exec sleep 600'
+    shortly is_ready mounts
+    AS_USER=(nsenter "--mount=/proc/${PID[mounts]}/ns/mnt" "--wd=$PWD" "${AS_USER[@]}")
+}
+
 # tenant_counter HOST TENANT COUNTER
 tenant_counter() {
     status_on "$1" "[tenant(\"$2\").$3] | add // 0"

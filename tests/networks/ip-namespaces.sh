@@ -48,14 +48,6 @@ test_namespace_lasts_as_long_as_any_of_its_programs() {
     stop_daemons
 }
 
-# The machine's /dev/net/tun may lack its usual mode.
-open_tun_to_everyone() {
-    mknod -m 666 tun c 10 200
-    start mounts unshare --mount sh -c 'mount --bind tun /dev/net/tun && echo ready && exec sleep 600'
-    shortly is_ready mounts
-    AS_USER=(nsenter "--mount=/proc/${PID[mounts]}/ns/mnt" "--wd=$PWD" "${AS_USER[@]}")
-}
-
 test_ordinary_user_needs_only_user_namespaces() {
     [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "only root can become another user"
     start_one_host '.networks[].endpoints[].account = "nobody"'

@@ -162,4 +162,22 @@ test_ipv6_is_translated_and_a_wrong_subnet_is_reported() {
     stop_all
 }
 
+# As under its systemd unit, the helper is the daemon's user, and the namespaces that it creates are root's.
+test_uplink_works_without_root() {
+    local granted
+
+    [[ $(</proc/self/uid_map) =~ \ 4294967295$ ]] || skip "only root can become another user"
+    granted=$(sed -n '/^AmbientCapabilities=/ { s/.*=//; s/ *CAP_/,+/g; s/^,//; p }' "$UNIT")
+    cable b o
+    become_ordinary_user
+    open_tun_to_everyone
+    start_ready daemon-b on b "${AS_USER[@]}" fairverbsd --address "${IPV4[b]}"
+    start_ready helper-b on b "${AS_USER[@]}" --inh-caps "${granted,,}" --ambient-caps "${granted,,}" fairverbs-datapath
+    apply_on b "$UPLINKS"' | .networks[].endpoints |= map(select(.host == "b")) | (.routers[].uplink |= del(.via))'
+    AS_USER=()
+    keep_up b:red-b
+    eventually pings b:red-b "${IPV4[o]}"
+    stop_all
+}
+
 run_test "$@"

@@ -82,9 +82,10 @@ static int describe(const struct ip_attachment *attachment, struct reply *reply)
 
 /*
  * Anybody can open the file of a namespace, and the privileged helper adds devices to attached
- * namespaces. So the namespace must belong to the caller.
+ * namespaces. So an endpoint's namespace must belong to the caller. An uplink's namespace is the
+ * helper's own, which belongs to root whoever runs the helper.
  */
-static int check_netns(const struct caller *caller, int fd, struct reason *reason)
+static int check_netns(const struct caller *caller, int fd, bool is_uplink, struct reason *reason)
 {
     uid_t owner;
 
@@ -92,7 +93,7 @@ static int check_netns(const struct caller *caller, int fd, struct reason *reaso
         return reason_set(reason, -EINVAL, "that file is not a network namespace");
     if (netns_is_at(fd, NETNS_OWN_PATH))
         return reason_set(reason, -EINVAL, "that network namespace is the host's own");
-    if (caller->owner.uid == 0 && !caller->owner.container)
+    if (is_uplink || (caller->owner.uid == 0 && !caller->owner.container))
         return 0;
     if (!netns_find_owner(fd, &owner) || owner != caller->owner.uid)
         return reason_set(reason, -EPERM, "that network namespace belongs to another user");
@@ -202,7 +203,8 @@ static int open_interface(struct ip_session *session, const struct ip_client *cl
         return -EINVAL;
 
     struct ip_attachment *attachment = NULL;
-    int error = check_netns(client->caller, command->received->fds[1], &command->reply->reason);
+    int error =
+        check_netns(client->caller, command->received->fds[1], *router, &command->reply->reason);
     if (error || !(attachment = calloc(1, sizeof(*attachment))))
         return error ? error : -ENOMEM;
 
@@ -272,7 +274,7 @@ static void raise_detach(void *argument)
 static int detach(const struct ip_client *client, struct ip_attachment *attachment,
                   const struct command *command)
 {
-    int error = check_netns(client->caller, attachment->netns_fd, &command->reply->reason);
+    int error = check_netns(client->caller, attachment->netns_fd, false, &command->reply->reason);
     if (!error)
         engine_call(client->nic->engine, raise_detach, &attachment->interface);
     return error;
