@@ -38,7 +38,8 @@ static inline struct conntrack_key conntrack_reverse(const struct conntrack_key 
 struct conntrack_entry *conntrack_find(struct conntrack *table, const struct conntrack_key *key,
                                        uint64_t now_ns);
 
-/* Finds or adds the flow, and keeps the flow for `life_ns` from now. A new entry's generation is 0.
+/*
+ * Finds or adds the flow, and keeps the flow for `life_ns` from now. A new entry's generation is 0.
  */
 struct conntrack_entry *conntrack_keep(struct conntrack *table, const struct conntrack_key *key,
                                        uint64_t now_ns, uint64_t life_ns);

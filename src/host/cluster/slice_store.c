@@ -62,7 +62,8 @@ static bool leads_to_any(const char *digit, size_t depth, const json_t *addresse
     return !addresses;
 }
 
-/* Adds the entries of one level's nodes to the directory, and replaces `level` by the next level.
+/*
+ * Adds the entries of one level's nodes to the directory, and replaces `level` by the next level.
  */
 static int read_level(const struct slice_head *head, json_t *level, size_t depth,
                       const json_t *addresses, json_t *directory, struct reason *reason)

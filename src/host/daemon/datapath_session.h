@@ -10,8 +10,10 @@
 
 /* Zeroed memory is a session that has made no such request. */
 struct datapath_session {
-    /* The MAC address of each running switch, by its host's address, as of the last report. NULL
-     * unless the session is the helper's. */
+    /*
+     * The MAC address of each running switch, by its host's address, as of the last report. NULL
+     * unless the session is the helper's.
+     */
     json_t *switches;
     uint32_t endpoint_count; /* Those with a tap device, as of the last report. */
 };

@@ -100,6 +100,8 @@ bool net_subnet_has_host(const struct subnet *subnet, const union ibv_gid *addre
 /* Formats the subnet's lowest address, and the length of its prefix. */
 struct subnet_text net_subnet_format(const struct subnet *subnet);
 
-/* Whether a router may forward to the address: a unicast address that is not loopback or
- * link-local. */
+/*
+ * Whether a router may forward to the address: a unicast address that is not loopback or
+ * link-local.
+ */
 bool net_is_routable(const union ibv_gid *address);

@@ -184,7 +184,8 @@ static int join_member(json_t *slice, const char *key, json_t *value)
     return json_object_set(slice, key, value);
 }
 
-/* A part has a set of hosts as an object, which joins without duplicates. The intent has an array.
+/*
+ * A part has a set of hosts as an object, which joins without duplicates. The intent has an array.
  */
 static int turn_into_array(json_t *slice, const char *key)
 {

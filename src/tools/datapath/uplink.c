@@ -128,7 +128,8 @@ static struct uplink *find_or_create(struct uplinks *uplinks, const char *router
     return NULL;
 }
 
-/* Returns the addresses of the uplink's family that belong to the intent's hosts or to this host.
+/*
+ * Returns the addresses of the uplink's family that belong to the intent's hosts or to this host.
  */
 static json_t *list_closed_addresses(const struct uplink_goal *goal)
 {

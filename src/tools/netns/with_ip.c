@@ -9,7 +9,8 @@
 #include "ipc/client.h"
 #include "tools/netns/relay_start.h"
 
-/* Other runs may start a relay, and an unused relay may exit, at the same time as this run starts.
+/*
+ * Other runs may start a relay, and an unused relay may exit, at the same time as this run starts.
  */
 #define TRIES 5
 #define NET_CLASS "/sys/class/net"

@@ -20,7 +20,8 @@ static bool write_file(const char *path, const char *text)
     return is_written;
 }
 
-/* Maps the user and the group to themselves, so that programs see the ids that they have outside.
+/*
+ * Maps the user and the group to themselves, so that programs see the ids that they have outside.
  */
 static bool create_with_user_namespace(void)
 {

@@ -63,7 +63,8 @@ static bool is_used_by_kernel(const struct swap_state *state)
     return false;
 }
 
-/* Frees this user's states whose link has been deleted, and which no export can therefore resume.
+/*
+ * Frees this user's states whose link has been deleted, and which no export can therefore resume.
  */
 static void remove_orphans(void)
 {

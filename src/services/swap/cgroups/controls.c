@@ -116,7 +116,8 @@ static const char *file_of(char path[PATH_SIZE], const char *cgroup, size_t leng
     return path;
 }
 
-/* Returns zero if there is no such file. The inode number of a cgroup's folder is the cgroup's ID.
+/*
+ * Returns zero if there is no such file. The inode number of a cgroup's folder is the cgroup's ID.
  */
 static uint64_t inode_of(const char *cgroup, const char *file)
 {

@@ -11,8 +11,10 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-/* The kernel lets a program read its structures only under a licence that is compatible with its
- * own. */
+/*
+ * The kernel lets a program read its structures only under a licence that is compatible with its
+ * own.
+ */
 #define PROGRAM_LICENCE "Dual MIT/GPL"
 #define PAGE_SECTORS_SHIFT 3
 #define KERNEL_MINOR_BITS 20
