@@ -44,7 +44,7 @@ static json_t *handle_request(const struct control_request *request)
 static void send_request(struct input *input)
 {
     struct control_request request = {
-        SWAP_RELEASE,       take(input, 1) % 2,
+        CONTROL_VERSION,    take(input, 1) % 2,
         take(input, 1) % 2, {2, {{"a", .weight = 2}, {"b", true, 1}}, {1, 2, 2}, {"", "/a/b"}},
         DEFAULT_TUNING,     {.name = "a", "/dev/nbd0", 1}};
     int fd = socket(AF_UNIX, SOCK_STREAM, 0);

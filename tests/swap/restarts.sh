@@ -73,6 +73,34 @@ test_the_same_command_resumes_and_no_other_gets_the_chunks() {
     stop export
 }
 
+# The write has invalidated the server's copy, so the journal has the page's only contents.
+test_an_interrupted_write_outlasts_a_long_absence_of_the_server() { # labels: long idle
+    start_and_fill
+    head -c 4K /dev/urandom >page
+    fairverbs fault port-down --tenant export >/dev/null
+    start writer nbdcopy page "$(uri)"
+    signal STOP server
+    eventually swap_shows '.servers[0].up | not'
+    kill_both export
+    eventually status_shows '[tenant("export")] == []'
+    start_export export "${ONE[@]}" --patience 100ms
+    sleep 1 # Ten times the patience.
+    signal CONT server
+    eventually has_restarted 1
+    nbdcopy "$(uri)" found || fail "the page is lost"
+    cmp -s found data || cmp found <(cat page <(tail -c +4097 data))
+    stop export
+}
+
+# systemd's watchdog takes reports only from the process that WATCHDOG_PID names, if it is set.
+test_a_supervised_process_may_report_to_the_watchdog() {
+    start_daemon
+    start_server server 9400
+    WATCHDOG_PID=1 WATCHDOG_USEC=30000000 start_export export "${ONE[@]}"
+    expect_equal "its variables" WATCHDOG_USEC=30000000 "$(tr '\0' '\n' <"/proc/$(serving_pid)/environ" | grep ^WATCHDOG_)"
+    stop export
+}
+
 test_a_successor_that_starts_empty_frees_the_chunks() {
     start_and_fill --size 4M
     kill_both export
@@ -191,6 +219,28 @@ os.kill(pid, signal.SIGCONT)
 client.recv(32, socket.MSG_WAITALL)
 PYTHON
     expect_data data
+}
+
+# The kernel's connection can be replaced only once the export has let go of it.
+test_a_read_that_the_kernel_has_withdrawn_stops_waiting_for_its_server() {
+    start_daemon
+    start_server server 9400
+    start_export export "${ONE[@]}" --patience 3600s
+    fill
+    kill_outright server
+    timeout "$PATIENCE_S" python3 - "$SOCKET" <<'PYTHON' || fail "the read has held the connection"
+import socket, struct, sys
+client = socket.socket(socket.AF_UNIX)
+client.connect(sys.argv[1])
+client.recv(18, socket.MSG_WAITALL)
+client.sendall(struct.pack(">I8sII", 3, b"IHAVEOPT", 1, 5) + b"@cpus")
+client.recv(10, socket.MSG_WAITALL)
+client.sendall(struct.pack(">IIQQI", 0x25609513, 0, 1, 0, 4096))
+client.shutdown(socket.SHUT_WR)
+while client.recv(4096):
+    pass
+PYTHON
+    expect_swap '.failed_requests == 0'
 }
 
 test_seeded_kills_lose_nothing() {

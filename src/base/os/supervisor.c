@@ -177,6 +177,8 @@ static int become_child(const struct supervisor *supervisor, pid_t parent)
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent)
         raise(SIGKILL);
+    /* The child reports to systemd's watchdog, although the supervisor is the main process. */
+    unsetenv("WATCHDOG_PID");
     close(supervisor->signals);
     close(supervisor->ready_pipe[0]);
     sigprocmask(SIG_SETMASK, &supervisor->caller_mask, NULL);

@@ -48,7 +48,7 @@ json_t *control_send(const char *path, struct control_request *request, struct r
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     json_t *status = NULL;
 
-    snprintf(request->release, sizeof(request->release), "%s", SWAP_RELEASE);
+    snprintf(request->version, sizeof(request->version), "%s", CONTROL_VERSION);
     set_timeouts(fd, REPLY_TIMEOUT_S);
     if (connect(fd, (struct sockaddr *)&address, sizeof(address)))
         reason_set(reason, 0, "cannot reach an export at '%s': %s", path, strerror(errno));
@@ -89,7 +89,7 @@ bool control_is_valid(const struct control_request *request)
 {
     const struct nbd_attachment *attachment = &request->attachment;
 
-    return strncmp(request->release, SWAP_RELEASE, sizeof(request->release)) == 0 &&
+    return strncmp(request->version, CONTROL_VERSION, sizeof(request->version)) == 0 &&
            (!request->has_app_table || app_table_is_valid(&request->app_table)) &&
            (!request->has_tuning || tuning_is_valid(&request->tuning)) &&
            attachment->queues <= SWAP_CORES &&

@@ -1,7 +1,7 @@
 /*
  * The control socket, through which `fairverbs swap` commands reach a running export. It lies
- * beside the export's NBD socket, and serves only the same user and the same release. A request is
- * one `struct control_request`, and the reply is the export's status as JSON.
+ * beside the export's NBD socket, and serves only the same user and the same CONTROL_VERSION. A
+ * request is one `struct control_request`, and the reply is the export's status as JSON.
  *
  * In the export, only the command thread calls control_serve().
  */
@@ -19,6 +19,11 @@
 /* Stacks are small because they are locked in memory, and nbdkit has many threads. */
 #define THREAD_STACK_BYTES (256 * KIB)
 #define SWAP_RELEASE FAIRVERBS_VERSION
+/*
+ * An export runs on across an upgrade of the package, and the new `swap detach` must still reach
+ * that export. So this changes only with struct control_request, and not with each release.
+ */
+#define CONTROL_VERSION "control 1"
 
 /*
  * Charging by core needs a connection for each CPU. Charging by cgroup needs a single connection,
@@ -53,14 +58,14 @@ struct nbd_attachment {
 
 /* A zeroed request changes nothing, and only asks for the status. */
 struct control_request {
-    char release[32];
+    char version[32];
     uint8_t has_app_table, has_tuning;
     struct app_table app_table;
     struct tuning tuning;
     struct nbd_attachment attachment;
 };
 
-/* Whether the request is of this release, and safe to apply. */
+/* Whether the request is of this version, and safe to apply. */
 bool control_is_valid(const struct control_request *request);
 
 /* Here and below, `path` is the NBD socket's path, of at most MAX_SOCKET_PATH bytes. */

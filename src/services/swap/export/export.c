@@ -157,8 +157,8 @@ static void apply_config(struct swap_export *swap, const struct control_request 
 }
 
 /*
- * The applied settings are saved as one request, which another release ignores. `ahead` is 0 for
- * the current copy, and 1 for the next.
+ * The applied settings are saved as one request, which another CONTROL_VERSION ignores. `ahead` is
+ * 0 for the current copy, and 1 for the next.
  */
 static struct control_request *saved_config(struct state_header *header, uint64_t ahead)
 {

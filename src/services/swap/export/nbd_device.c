@@ -22,6 +22,7 @@
 /* Requests wait for a successor until the device is detached. */
 #define RECONNECT_TIMEOUT_S 864000
 #define IDENTIFIER_PREFIX "fairverbs-swap:"
+#define IDENTIFIER_SIZE (sizeof(IDENTIFIER_PREFIX) + 16 + SWAP_NAME_SIZE)
 
 /* From the NBD protocol's fixed newstyle handshake. */
 #define OPTION_MAGIC "IHAVEOPT"
@@ -164,7 +165,7 @@ static int start_nbd_request(struct request *request, uint8_t command, struct re
 static void put_connections(struct nlmsghdr *header, const struct nbd_target *target,
                             const int *fds, uint32_t count)
 {
-    char identifier[sizeof(IDENTIFIER_PREFIX) + 16 + SWAP_NAME_SIZE];
+    char identifier[IDENTIFIER_SIZE];
     struct nlattr *list = mnl_attr_nest_start(header, NBD_ATTR_SOCKETS);
 
     for (uint32_t i = 0; i < count; i++) {
@@ -212,8 +213,48 @@ int nbd_device_connect(const struct nbd_target *target, uint32_t queues, uint32_
     return error;
 }
 
+/* Reads the identifier of the device's server. Returns 0, or a negative errno. */
+static int read_identifier(uint32_t device, char identifier[IDENTIFIER_SIZE])
+{
+    char path[64];
+
+    snprintf(path, sizeof(path), "/sys/block/nbd%u/backend", device);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = fd < 0 ? -1 : read(fd, identifier, IDENTIFIER_SIZE - 1);
+    int error = size < 0 ? -errno : 0;
+    identifier[size < 0 ? 0 : size] = '\0';
+    if (fd >= 0)
+        close(fd);
+    return error;
+}
+
+static int state_of(const char *identifier)
+{
+    return strncmp(identifier, IDENTIFIER_PREFIX, strlen(IDENTIFIER_PREFIX)) == 0
+               ? (int)strtol(identifier + strlen(IDENTIFIER_PREFIX), NULL, 10)
+               : -1;
+}
+
+/*
+ * The kernel compares identifiers only if the device has an identifier, and nbd-client sets none.
+ * A failure for lack of memory, or of sysfs, proves nothing.
+ */
+static bool is_anothers(const struct nbd_target *target, uint32_t device)
+{
+    char identifier[IDENTIFIER_SIZE];
+    int error = read_identifier(device, identifier);
+
+    return error ? error == -ENOENT && access("/sys/block", F_OK) == 0
+                 : state_of(identifier) != target->state_id;
+}
+
 int nbd_device_reconnect(const struct nbd_target *target, uint32_t device, struct reason *reason)
 {
+    if (is_anothers(target, device))
+        return reason_set(reason, -ENODEV, NBD_DEVICE_PREFIX "%u is no longer this export's",
+                          device);
+
     struct request request;
     int error = start_nbd_request(&request, NBD_CMD_RECONFIGURE, reason);
     int fd = error ? error : open_connection(target, &(struct export_info){0}, reason);
@@ -246,15 +287,8 @@ int nbd_device_disconnect(uint32_t device, struct reason *reason)
 
 int nbd_device_find_state(uint32_t device)
 {
-    char text[64];
+    char identifier[IDENTIFIER_SIZE];
 
-    snprintf(text, sizeof(text), "/sys/block/nbd%u/backend", device);
-
-    FILE *file = fopen(text, "re");
-    bool is_ours = file && fgets(text, sizeof(text), file) &&
-                   strncmp(text, IDENTIFIER_PREFIX, strlen(IDENTIFIER_PREFIX)) == 0;
-
-    if (file)
-        fclose(file);
-    return is_ours ? (int)strtol(text + strlen(IDENTIFIER_PREFIX), NULL, 10) : -1;
+    read_identifier(device, identifier);
+    return state_of(identifier);
 }

@@ -41,7 +41,8 @@ static int write_copies(struct swap_span *span, uint32_t *links)
     return 0;
 }
 
-int journal_commit(struct swap_span *span, const struct page_seal seals[EXTENT_PAGES])
+/* Leaves the journal entry as it is. */
+static int write_and_seal(struct swap_span *span, const struct page_seal seals[EXTENT_PAGES])
 {
     struct store *store = span->store;
     uint32_t *states = store->states + span->base, links;
@@ -54,6 +55,13 @@ int journal_commit(struct swap_span *span, const struct page_seal seals[EXTENT_P
         states[page] = PAGE_BUSY | PAGE_PRESENT | links;
     }
     state_order();
+    return error;
+}
+
+int journal_commit(struct swap_span *span, const struct page_seal seals[EXTENT_PAGES])
+{
+    int error = write_and_seal(span, seals);
+
     entry_of(span)->pages = 0;
     return error;
 }
@@ -86,10 +94,15 @@ void journal_replay(struct store *store)
             continue;
 
         struct swap_span span = span_of_entry(store, i);
-        const struct journal_entry *entry = entry_of(&span);
+        struct journal_entry *entry = entry_of(&span);
+        int error;
 
         memcpy(span.job->buffer, entry->ciphertext, EXTENT_BYTES);
-        store->failed_requests += journal_commit(&span, entry->seals) != 0;
+        /* The entry may be the pages' only copy, and no client is left to repeat the write. */
+        while ((error = write_and_seal(&span, entry->seals)) == -EIO && !store->is_stopping)
+            store_wait(store, clock_now_ns() + STORE_RECHECK_NS);
+        entry->pages = 0;
+        store->failed_requests += error != 0;
         span_release(&span);
     }
 }

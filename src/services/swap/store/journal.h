@@ -25,5 +25,5 @@ int journal_commit(struct swap_span *span, const struct page_seal seals[EXTENT_P
  */
 void journal_claim_unfinished(struct store *store);
 
-/* Repeats those writes, and releases their pages. */
+/* Repeats those writes, and releases their pages. It waits for a server beyond any patience. */
 void journal_replay(struct store *store);

@@ -57,8 +57,8 @@ static void place_partial_pages(struct page_part *part)
 }
 
 /*
- * Fills the pages' plaintext buffers from the readahead, from a server or with zeros. Returns 0 or
- * -EIO.
+ * Fills the pages' plaintext buffers from the readahead, from a server or with zeros. Returns 0,
+ * -EIO or -ECANCELED.
  */
 static int fill(struct swap_span *span, uint32_t pages)
 {
@@ -72,7 +72,9 @@ static int fill(struct swap_span *span, uint32_t pages)
             memset(span->plaintexts[page], 0, SWAP_PAGE_BYTES);
         pthread_mutex_lock(&span->store->lock);
     }
-    return span_load(span, missing) == missing ? 0 : -EIO;
+    if (span_load(span, missing) == missing)
+        return 0;
+    return span_is_withdrawn(span) ? -ECANCELED : -EIO;
 }
 
 static int read_part(struct page_part *part, uint8_t *bytes)
@@ -121,12 +123,6 @@ static bool encrypt_page(struct page_part *part, uint32_t page, const uint8_t *b
     return page_encrypt(span->cipher, plaintext, span_bytes(span, page), seal);
 }
 
-/* The pages are claimed, and the lock is not held. */
-static bool is_withdrawn(const struct store *store)
-{
-    return store->hooks.is_withdrawn && store->hooks.is_withdrawn();
-}
-
 /*
  * Writes zeros if `bytes` is NULL. The new seals replace the old only once a server has the pages.
  */
@@ -143,7 +139,7 @@ static int write_part(struct page_part *part, const uint8_t *bytes)
 
     bool overwrites = span_select(span, span->pages, PAGE_PRESENT);
     pthread_mutex_unlock(&span->store->lock);
-    error = is_withdrawn(span->store) ? -ECANCELED : 0;
+    error = store_is_withdrawn(span->store) ? -ECANCELED : 0;
     for_each_bit (page, span->pages)
         error = error || encrypt_page(part, page, bytes, &seals[page]) ? error : -EIO;
     if (!error && overwrites)
@@ -162,7 +158,7 @@ static int discard_part(struct page_part *part)
         return 0;
     pthread_mutex_unlock(&span->store->lock);
 
-    int error = is_withdrawn(span->store) ? -ECANCELED : 0;
+    int error = store_is_withdrawn(span->store) ? -ECANCELED : 0;
     pthread_mutex_lock(&span->store->lock);
 
     uint32_t kept = span_select(span, part->partial, PAGE_PRESENT);

@@ -102,6 +102,15 @@ static uint32_t drop_bad_copies(struct swap_span *span, uint32_t pages, uint32_t
     return pages & ~with_others;
 }
 
+bool span_is_withdrawn(const struct swap_span *span)
+{
+    pthread_mutex_unlock(&span->store->lock);
+
+    bool is_withdrawn = store_is_withdrawn(span->store);
+    pthread_mutex_lock(&span->store->lock);
+    return is_withdrawn;
+}
+
 uint32_t span_load(struct swap_span *span, uint32_t pages)
 {
     struct store *store = span->store;
@@ -115,6 +124,12 @@ uint32_t span_load(struct swap_span *span, uint32_t pages)
         if (!reachable) {
             if (!store_await_links(store, copies, &waiting_ns))
                 pages &= pages - 1;
+            /*
+             * A thread that waited on would keep the kernel's closed connection from being
+             * replaced.
+             */
+            else if (span_is_withdrawn(span))
+                break;
             continue;
         }
 

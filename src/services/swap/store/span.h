@@ -60,3 +60,6 @@ uint32_t span_load(struct swap_span *span, uint32_t pages);
  * The others are marked as having no copy of these pages.
  */
 uint32_t span_copy_to(struct swap_span *span, uint32_t run, uint32_t links);
+
+/* Like store_is_withdrawn(), for a caller that holds the lock. It drops the lock meanwhile. */
+bool span_is_withdrawn(const struct swap_span *span);

@@ -181,7 +181,7 @@ bool store_await_links(struct store *store, uint32_t links, uint64_t *since_ns)
     uint64_t end_ns = min_u64(*since_ns, down_ns) + store->settings->patience_ns;
     if (!links || now_ns >= end_ns || store->is_stopping)
         return false;
-    store_wait(store, end_ns);
+    store_wait(store, min_u64(end_ns, now_ns + STORE_RECHECK_NS));
     return true;
 }
 

@@ -32,6 +32,9 @@
 #define PAGE_PRESENT (1U << MAX_SERVERS) /* If clear, the page reads as zeros. */
 #define PAGE_BUSY (PAGE_PRESENT << 1)    /* A span has claimed the page. */
 
+/* How often a thread that waits for a link checks what no wake-up tells it. */
+#define STORE_RECHECK_NS (100 * MILLISECOND)
+
 // NOLINTBEGIN(bugprone-macro-parentheses): `bit` is declared.
 #define for_each_bit(bit, mask)                                                                 \
     for (uint32_t bit##_rest = (mask), bit; bit##_rest && (bit = __builtin_ctz(bit##_rest), 1); \
@@ -63,8 +66,9 @@ struct edge_pages {
 /* What the store asks of its front end. Either may be NULL. They are called without the lock. */
 struct store_hooks {
     /*
-     * Whether the calling thread's write or discard may have been sent again, and so must not run.
-     * The store asks once it has claimed the pages, so a later copy of the request runs after it.
+     * Whether the calling thread's request may have been sent again. A write or a discard must then
+     * not run. The store asks once it has claimed the pages, so a later copy of the request runs
+     * after it. A read then stops waiting for a server.
      */
     bool (*is_withdrawn)(void);
     /* The RDMA device has failed for good, and only a new process can open the device again. */
@@ -153,6 +157,12 @@ static inline uint64_t store_chunk_bytes(const struct store *store)
 static inline struct chunk *store_chunk_of(const struct store *store, uint64_t page)
 {
     return &store->chunks[page / store->chunk_pages];
+}
+
+/* The caller has claimed its pages, and does not hold the lock. */
+static inline bool store_is_withdrawn(const struct store *store)
+{
+    return store->hooks.is_withdrawn && store->hooks.is_withdrawn();
 }
 
 /* Drops the lock and waits for store_wake_waiters(), or until `end_ns`. */
