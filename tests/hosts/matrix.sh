@@ -35,7 +35,7 @@ count_passing_rows() {
     jq '.rows | map(select((.verdict == "met" or .verdict == "cannot judge") and .ratio >= .target.min_ratio)) | length' report.json
 }
 
-test_a_launcher_starts_each_side_and_counters_are_judged_too() {
+test_a_launcher_starts_each_side_and_counters_are_judged_too() { # labels: long
     start_hosts
     on a ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off
     on b ethtool -K eth0 gro on tso off gso off tx-udp-segmentation off

@@ -12,7 +12,7 @@ expect_bottleneck() {
     eventually status_shows 'tenants == []'
 }
 
-test_the_bottleneck_of_a_software_port_is_named() { # labels: serial
+test_the_bottleneck_of_a_software_port_is_named() { # labels: long serial
     start_daemon --link-rate 100Mbit
     has_report_where '.bottleneck == "none" and .analysis.copied_bytes_per_request == null' counters || fail "it is not idle"
     expect_bottleneck link '.link_use > 0.95 and .staged_bps == 0 and .moved_bps > 190e6
@@ -51,7 +51,7 @@ test_a_real_port_needs_no_daemon() { # labels: quick
     expect_output 'bottleneck: down' fairverbs counters --sysfs-root sys --interval 10ms --count 1
 }
 
-test_the_bottleneck_of_a_real_port_is_named() { # labels: serial
+test_the_bottleneck_of_a_real_port_is_named() { # labels: long serial
     local some=counters/port_rcv_data=251000
 
     COMMON_FILES=()

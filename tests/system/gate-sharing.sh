@@ -74,7 +74,7 @@ share_by_tenant() {
     fi
 }
 
-test_shares_ignore_qp_count() { # labels: unsanitized
+test_shares_ignore_qp_count() { # labels: long unsanitized
     NEIGHBOUR=true in_both_modes share_by_tenant "${SLOW_LINK[@]}"
 }
 

@@ -30,7 +30,7 @@ expect_same_transcripts() {
     in_both_modes replay_seeds
 }
 
-test_random_programs_see_no_difference() {
+test_random_programs_see_no_difference() { # labels: long
     expect_same_transcripts 1 2
 }
 

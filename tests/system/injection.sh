@@ -14,7 +14,7 @@ test_each_fault_strikes_its_tenant_alone() {
     inject_beside_neighbour
 }
 
-test_so_it_does_under_the_gate() {
+test_so_it_does_under_the_gate() { # labels: long
     in_both_modes inject_beside_neighbour
 }
 

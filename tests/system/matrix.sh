@@ -49,7 +49,7 @@ verdicts() {
 }
 
 # Without isolation, each victim waits for 16 messages of 1 MiB, which takes 300 times its latency alone.
-test_the_default_port_is_slowed_and_has_a_control() { # labels: serial unsanitized
+test_the_default_port_is_slowed_and_has_a_control() { # labels: long serial unsanitized
     fairverbs bench isolation --victim latency_write,late_write --attacker BW-1MB_ib_write_bw,PU-RNR_RC-RNR-longms \
         --latency-factor 50 --json >report.json 2>matrix.log
     expect_equal verdicts "met,met,not contested,not contested" "$(verdicts)"
@@ -59,7 +59,7 @@ test_the_default_port_is_slowed_and_has_a_control() { # labels: serial unsanitiz
 }
 
 # The attacker spins, and has to share its only core with the device.
-test_loads_that_lack_cores_get_no_verdict() { # labels: serial unsanitized
+test_loads_that_lack_cores_get_no_verdict() { # labels: long serial unsanitized
     local status=0 first_core
 
     first_core=$(taskset -cp $$ | grep -oP ': \K\d+')
