@@ -46,7 +46,7 @@
     X(refused_packets, "Packets from hosts that are not among the allowed peers")                 \
     X(malformed_packets, "Packets that were truncated, too long, or of no known kind")            \
     X(corrupt_packets, "Packets with a wrong ICRC")                                               \
-    X(stray_packets, "Packets for no QP that is ready for them, or with a wrong Q_Key")           \
+    X(stray_packets, "Packets for no QP or interface that is ready, or with a wrong Q_Key")       \
     X(overflowed_packets, "Packets that were dropped because too many waited for their owner")    \
     X(forged_packets, "Packets in VXLAN from a host that does not have their network and source") \
     X(denied_packets, "Requests from other hosts that a virtual network's rules deny")            \

@@ -12,6 +12,11 @@ plain_packet() {
         $vxlan $ethernet "$1" "$2" $udp 0
 }
 
+# solicitation_from ADDRESS: likewise prints an IPv6 router solicitation, which Linux sends from every new interface.
+solicitation_from() {
+    printf '080000000000010033330000000202760000000086dd6000000000083aff%sff02%028d85%014d\n' "$1" 2 0
+}
+
 # expect_counted COUNTER FROM_HOST TO_HOST FILE: sends each line of the file as a packet. Each packet must be
 # dropped and counted in that counter. A packet that the tunnel accepts finds no QP, and counts as stray.
 expect_counted() {
@@ -75,6 +80,11 @@ test_host_is_plain_only_while_it_has_no_account() {
     plain_packet 102 101 >own
     expect_counted stray_packets b a own
     plain_packet 103 101 >other
+    expect_counted forged_packets b a other
+    solicitation_from fe800000000000000000000000000001 >solicitations
+    solicitation_from 00000000000000000000000000000000 >>solicitations
+    expect_counted stray_packets b a solicitations
+    solicitation_from 20010db8000000000000000000000001 >other
     expect_counted forged_packets b a other
 
     apply_on a 'del(.networks[0].endpoints[1].account)'

@@ -84,6 +84,17 @@ void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arri
     }
 }
 
+/*
+ * The kernel behind a plain VXLAN device uses these source addresses by itself, for MLD, duplicate
+ * address detection and DHCP. Such a packet is of no endpoint, but it is not a forgery.
+ */
+static bool is_autoconfigured(const union ibv_gid *source)
+{
+    bool is_link_local = source->raw[0] == 0xfe && source->raw[1] == 0x80;
+
+    return is_link_local || !gid_is_unicast(source);
+}
+
 /* Returns whether the sending host may use the packet's source address, and counts a refusal. */
 static bool check_sender(struct link *link, const struct net_location *source, bool is_group,
                          const struct address_vector *av)
@@ -132,9 +143,14 @@ static void route_arrival(struct nic *nic, struct link *link, const struct addre
         net_path_received(table, burst->vni, &packet->source, &packet->destination, &path);
     const struct carried_network *network = is_routed ? NULL : net_find_network(table, burst->vni);
     bool is_group = network && ip_is_group_address(network, &packet->destination);
+    const struct net_location *source =
+        is_group ? net_locate(network, &packet->source) : path.source;
 
-    if (!check_sender(link, is_group ? net_locate(network, &packet->source) : path.source, is_group,
-                      av))
+    if (!source && is_autoconfigured(&packet->source)) {
+        link->counters.stray_packets++;
+        return;
+    }
+    if (!check_sender(link, source, is_group, av))
         return;
     if (is_group)
         ip_deliver_to_group(nic, burst->vni, arrival);
