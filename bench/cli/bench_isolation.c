@@ -31,6 +31,7 @@ static struct matrix *matrix_of(void *options)
 
 OPTION_TEXT(set_config, struct isolation_options, config_path)
 OPTION_TEXT(set_scripts_folder, struct isolation_options, scripts_folder)
+OPTION_TEXT(set_resume, struct isolation_options, matrix.resume_path)
 OPTION_FLAG(set_list, struct isolation_options, lists)
 OPTION_FLAG(set_write_scripts, struct isolation_options, writes_scripts)
 OPTION_FLAG(set_fresh, struct isolation_options, matrix.is_fresh)
@@ -207,6 +208,7 @@ static const struct command_spec command = {
             {"repeat", "N", "samples of each pair (default: 3)", set_repeat},
             {"sample-time", "TIME", "how long each is (default: 150ms)", set_sample_time},
             {"fresh", NULL, "do not resume an interrupted run", set_fresh},
+            {"resume", "FILE", "resume from this journal, even of another release", set_resume},
             {"d,device", "NAME", "the device (default: the first)", set_device},
             {"x,gid-index", "N", "its GID (default: the RoCEv2 one that suits best)",
              set_gid_index},
@@ -319,6 +321,8 @@ static const char *find_conflict(const struct isolation_options *options)
                "each host";
     if (deployment->launcher != deployment_default().launcher && !deployment->is_remote)
         return "--launcher needs --config, which names the hosts";
+    if (options->matrix.resume_path && (options->matrix.is_fresh || options->search_ns))
+        return "--resume goes with neither --fresh nor --search";
     if (options->writes_scripts &&
         (!*options->scripts_folder || strlen(options->scripts_folder) >= PATH_MAX / 2))
         return "say where the scripts go, with --directory";

@@ -44,14 +44,19 @@ static void choose_path(char path[PATH_MAX], const char *settings)
     folders_make_above(path, 0700);
 }
 
+static void close_file(struct journal *journal)
+{
+    fclose(journal->file);
+    journal->file = NULL;
+}
+
 static void write_line(struct journal *journal, json_t *line)
 {
     if (journal->file && (json_dumpf(line, journal->file, JSON_COMPACT) ||
                           fputc('\n', journal->file) < 0 || fflush(journal->file))) {
         log_line("warning: cannot write %s, so this run cannot be resumed: %s", journal->path,
                  strerror(errno));
-        fclose(journal->file);
-        journal->file = NULL;
+        close_file(journal);
     }
     json_decref(line);
 }
@@ -75,7 +80,8 @@ static long read_entries(struct journal *journal)
     json_t *header = read_line(journal->file), *line;
     long whole = 0;
 
-    if (json_integer_value(json_object_get(header, "version")) == FORMAT_VERSION)
+    if (json_object_size(header) == 1 &&
+        json_integer_value(json_object_get(header, "version")) == FORMAT_VERSION)
         whole = ftell(journal->file);
     json_decref(header);
     while (whole && (line = read_line(journal->file))) {
@@ -86,25 +92,58 @@ static long read_entries(struct journal *journal)
     return whole;
 }
 
+/* Opens and locks the file at the journal's path. Returns NULL, or the cause of the failure. */
+static const char *open_file(struct journal *journal, const char *mode)
+{
+    journal->file = fopen(journal->path, mode);
+    if (!journal->file)
+        return strerror(errno);
+    if (flock(fileno(journal->file), LOCK_EX | LOCK_NB) == 0)
+        return NULL;
+    close_file(journal);
+    return "another run has it";
+}
+
+/* Cuts the file to its valid part, after which the next entries are written. */
+static void continue_at(struct journal *journal, long whole)
+{
+    if (ftruncate(fileno(journal->file), whole) || fseek(journal->file, 0, SEEK_END) || !whole)
+        write_line(journal, json_pack("{s:i}", "version", FORMAT_VERSION));
+}
+
 void journal_attach(struct journal *journal, const char *settings, bool is_fresh)
 {
     choose_path(journal->path, settings);
     journal->entries = json_object();
-    journal->file = fopen(journal->path, "a+e");
-    if (!journal->file || flock(fileno(journal->file), LOCK_EX | LOCK_NB)) {
+
+    const char *cause = open_file(journal, "a+e");
+    if (cause) {
         log_line("warning: cannot keep %s, so this run cannot be resumed: %s", journal->path,
-                 journal->file ? "another run has it" : strerror(errno));
-        if (journal->file)
-            fclose(journal->file);
-        journal->file = NULL;
+                 cause);
         return;
     }
-
-    long whole = is_fresh ? 0 : read_entries(journal);
-    if (ftruncate(fileno(journal->file), whole) || fseek(journal->file, 0, SEEK_END) || !whole)
-        write_line(journal, json_pack("{s:i}", "version", FORMAT_VERSION));
+    continue_at(journal, is_fresh ? 0 : read_entries(journal));
     if (json_object_size(journal->entries))
         log_line("resuming from %s; --fresh would start again", journal->path);
+}
+
+int journal_resume(struct journal *journal, const char *path)
+{
+    snprintf(journal->path, sizeof(journal->path), "%s", path);
+    journal->entries = json_object();
+
+    const char *cause = open_file(journal, "r+e");
+    long whole = cause ? 0 : read_entries(journal);
+    if (!cause && !json_object_size(journal->entries)) {
+        cause = "the file holds no results of an interrupted run";
+        close_file(journal);
+    }
+    if (cause) {
+        log_line("cannot resume from %s: %s", path, cause);
+        return -EINVAL;
+    }
+    continue_at(journal, whole);
+    return 0;
 }
 
 void journal_close(struct journal *journal, bool is_finished)
@@ -112,7 +151,7 @@ void journal_close(struct journal *journal, bool is_finished)
     if (journal->file && is_finished)
         unlink(journal->path);
     else if (journal->file)
-        log_line("the same command will resume this run");
+        log_line("the same command will resume this run, from %s", journal->path);
     if (journal->file)
         fclose(journal->file);
     json_decref(journal->entries);

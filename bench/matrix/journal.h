@@ -68,6 +68,12 @@ struct journal {
  */
 void journal_attach(struct journal *journal, const char *settings, bool is_fresh);
 
+/*
+ * Opens and reads a file that the user has named, whichever settings or release wrote the file. A
+ * file that holds no results is left as it is, and this logs the cause and returns -EINVAL.
+ */
+int journal_resume(struct journal *journal, const char *path);
+
 /* Frees the journal. If the run is finished, also removes the file. */
 void journal_close(struct journal *journal, bool is_finished);
 

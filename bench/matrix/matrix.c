@@ -99,7 +99,7 @@ static int measure_tested(struct matrix *matrix)
     int error = deployment_open(&matrix->deployment);
     matrix->control_kind = choose_control(matrix);
     matrix->pair_count = matrix->control_kind == CONTROL_SEPARATE ? 2 * pairs : pairs;
-    if (!error && pairs >= MIN_JOURNALED_PAIRS)
+    if (!error && !matrix->resume_path && pairs >= MIN_JOURNALED_PAIRS)
         open_journal(matrix);
     if (!error && !(error = measure_all(matrix)))
         error = measure_first_timeline(matrix);
@@ -117,6 +117,10 @@ static int measure_control(struct matrix *matrix)
 
 int matrix_run(struct matrix *matrix, struct report *report)
 {
+    if (matrix->resume_path && journal_resume(&matrix->journal, matrix->resume_path)) {
+        journal_close(&matrix->journal, false);
+        return -EINVAL;
+    }
     interrupt_catch();
 
     int error = measure_tested(matrix);

@@ -26,7 +26,8 @@ struct matrix {
     double share;          /* The victim's weight over the sum of both weights. */
     double latency_factor; /* A latency victim's limit, as a multiple of its median alone. */
     uint64_t repeats, sample_ns;
-    bool is_fresh; /* Do not resume an interrupted run. */
+    bool is_fresh;           /* Do not resume an interrupted run. */
+    const char *resume_path; /* The journal to resume from, in place of the settings' own. */
     char *common_arguments[MATRIX_MAX_COMMON_ARGUMENTS +
                            1]; /* The user's options, except those that choose cases. */
 

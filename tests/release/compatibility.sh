@@ -37,36 +37,28 @@ test_the_state_file_opens_whole() {
     expect_equal "the file that is written back" "$(jq -cS '.orders | sort' "$RELEASE/state.json")" "$(jq -cS '.orders | sort' state.json)"
 }
 
-has_journal() {
-    expect_running matrix
-    grep -qs version state/fairverbs/*.jsonl
-}
-
-# A journal's name depends on the build's path and version, so the test first lets a run create the file.
 test_the_journal_resumes() { # labels: unsanitized
-    local matrix=(fairverbs bench isolation --victim large_bw_ib_write_bw --sample-time 50ms --repeat 1
-        --attacker "BW-1MB_ib_write_bw,PU-all,PCIe-all,BW-all")
-
-    export XDG_STATE_HOME=$PWD/state
+    cp "$RELEASE/journal.jsonl" .
     start_daemon --link-rate 10Gbit
-    start matrix "${matrix[@]}"
-    eventually has_journal
-    signal TERM matrix
-    finish matrix any
-    cp "$RELEASE/journal.jsonl" state/fairverbs/*.jsonl
-
-    start matrix "${matrix[@]}"
+    start matrix fairverbs bench isolation --victim large_bw_ib_write_bw --sample-time 50ms --repeat 1 \
+        --attacker "BW-1MB_ib_write_bw,PU-all,PCIe-all,BW-all" --resume journal.jsonl
     eventually has_more_pairs
     signal TERM matrix
     finish matrix any
-    cmp -n "$(wc -c <"$RELEASE/journal.jsonl")" "$RELEASE/journal.jsonl" state/fairverbs/*.jsonl
-    expect_equal "what was measured again" '[]' \
-        "$(jq -cs 'map(keys[]) | group_by(.) | map(select(length > 1))' state/fairverbs/*.jsonl)"
+    cmp -n "$(wc -c <"$RELEASE/journal.jsonl")" "$RELEASE/journal.jsonl" journal.jsonl
+    expect_equal "what was measured again" '[]' "$(jq -cs 'map(keys[]) | group_by(.) | map(select(length > 1))' journal.jsonl)"
+}
+
+test_a_file_that_is_no_journal_is_left_alone() {
+    cp "$RELEASE/state.json" .
+    expect_refusal 1 "state.json: the file holds no results" fairverbs bench isolation --resume state.json
+    cmp state.json "$RELEASE/state.json"
+    expect_refusal 1 "missing: No such file" fairverbs bench isolation --resume missing
 }
 
 has_more_pairs() {
     expect_running matrix
-    (($(cat state/fairverbs/*.jsonl | wc -l) > $(wc -l <"$RELEASE/journal.jsonl")))
+    (($(wc -l <journal.jsonl) > $(wc -l <"$RELEASE/journal.jsonl")))
 }
 
 test_the_reports_open() {
