@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(fairverbs VERSION 0.1.0 LANGUAGES C)
+project(fairverbs VERSION 0.2.0 LANGUAGES C)
 
 option(BUILD_TESTING "Build the tests, which need cmocka" ON)
 option(FAIRVERBS_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)

@@ -56,7 +56,7 @@ spec:
       initContainers:
         # Running programs keep the files that they have mapped, because each file is replaced.
         - name: libraries
-          image: localhost/fairverbs:0.1.0
+          image: localhost/fairverbs:0.2.0
           command: [cp, --recursive, --remove-destination, /usr/lib/fairverbs/., /libraries]
           securityContext: &unprivileged
             allowPrivilegeEscalation: false
@@ -67,7 +67,7 @@ spec:
       containers:
         # The capabilities serve only to enter the host's cgroup namespace. The daemon starts without them.
         - name: daemon
-          image: localhost/fairverbs:0.1.0
+          image: localhost/fairverbs:0.2.0
           command: [nsenter, --target=1, --cgroup, setpriv, --bounding-set=-all, --no-new-privs, fairverbsd]
           args:
             - --config=/etc/fairverbs/fairverbs.conf
@@ -93,7 +93,7 @@ spec:
             - {name: folder, mountPath: /run/fairverbs}
             - {name: configuration, mountPath: /etc/fairverbs, readOnly: true}
         - name: agent
-          image: localhost/fairverbs:0.1.0
+          image: localhost/fairverbs:0.2.0
           command: [fairverbs-kubernetes]
           args: [--node=$(NODE), --unit=$(UNIT), --libraries=/var/lib/fairverbs-libraries, --sysfs=/host/sys]
           env:

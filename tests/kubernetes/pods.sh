@@ -18,7 +18,7 @@ use_kubernetes() {
 prepare_cluster() {
     start_cluster
     "$SCRIPTS/make-image-root" "$BUILD" product
-    import_image product localhost/fairverbs:0.1.0
+    import_image product localhost/fairverbs:0.2.0
     install -D "$SCRIPTS/../$MANIFEST" "$MANIFEST"
     FAIRVERBS_DIR=/run/fairverbs
 }
@@ -33,7 +33,7 @@ type_in() {
     awk -v wanted="$1" '/^```/ { inside = $0 == "```sh" && ++count == wanted; next } inside' \
         "$SCRIPTS/../docs/guides/kubernetes.md" >typed
     [[ -s typed ]] || fail "the guide has no block $1"
-    image=localhost/fairverbs:0.1.0 timeout "$PATIENCE_S" bash -e typed
+    image=localhost/fairverbs:0.2.0 timeout "$PATIENCE_S" bash -e typed
 }
 
 # prints PATTERN COMMAND...
@@ -49,7 +49,7 @@ offers() {
 run_pod() {
     jq -n --arg name "$1" --arg units "$2" 'def c: .spec.containers[0];
         {apiVersion: "v1", kind: "Pod", metadata: {$name}, spec: {terminationGracePeriodSeconds: 1, containers: [
-            {name: "main", image: "localhost/fairverbs:0.1.0", resources: {limits: {"fairverbs/bandwidth": $units}},
+            {name: "main", image: "localhost/fairverbs:0.2.0", resources: {limits: {"fairverbs/bandwidth": $units}},
              command: ("fairverbs bench load --duration=300s --events --depth=2048" | split(" "))}]}} | '"${3:-.}" |
         kubectl apply -f - >/dev/null
 }
