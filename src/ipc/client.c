@@ -59,16 +59,21 @@ static bool is_peer_stopped(int socket)
     return name_end && strncmp(name_end, ") T", 3) == 0;
 }
 
-/* Returns 0, -EAGAIN after the timeout, or -EHOSTDOWN as soon as the daemon is seen stopped. */
+/*
+ * Returns 0, -EAGAIN after the timeout, or -EHOSTDOWN if the daemon is stopped after a fifth of
+ * the timeout. A shorter stop, such as a debugger causes, must not fail a program that starts.
+ */
 static int await_greeting(int socket, int timeout_ms)
 {
     struct pollfd answer = {.fd = socket, .events = POLLIN};
-    uint64_t deadline_ns = clock_now_ns() + timeout_ms * MILLISECOND;
+    uint64_t start_ns = clock_now_ns(), timeout_ns = timeout_ms * MILLISECOND;
 
     while (poll(&answer, 1, STOP_CHECK_MS) <= 0) {
-        if (is_peer_stopped(socket))
+        uint64_t waited_ns = clock_now_ns() - start_ns;
+
+        if (waited_ns >= timeout_ns / 5 && is_peer_stopped(socket))
             return -EHOSTDOWN;
-        if (clock_now_ns() >= deadline_ns)
+        if (waited_ns >= timeout_ns)
             return -EAGAIN;
     }
     return 0;

@@ -63,6 +63,15 @@ test_folder_decides_who_may_connect() { # labels: quick
     run_pair ibv_rc_pingpong -g 0 -c -n 100
 }
 
+test_a_program_outlasts_a_short_stop_of_the_daemon() { # labels: idle
+    start_daemon
+    signal STOP daemon
+    start program fairverbs run -- ibv_devices
+    sleep 0.3
+    signal CONT daemon
+    finish program
+}
+
 test_second_daemon_in_a_folder_is_refused() { # labels: quick
     start_daemon
     expect_refusal 1 "$FAIRVERBS_DIR" fairverbsd
