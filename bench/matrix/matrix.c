@@ -47,6 +47,19 @@ static void show_progress(const struct matrix *matrix, const char *name)
         log_line("[%zu/%zu] %s", matrix->pairs_done, matrix->pair_count, name);
 }
 
+static bool has_working_victim(const struct matrix *matrix)
+{
+    const struct case_list *victims = &matrix->chosen[SIDE_VICTIM];
+
+    for (size_t i = 0; i < victims->count; i++) {
+        struct journal_key alone = {PHASE_ALONE, victims->cases[i]->name, "", false};
+
+        if (journal_get(&matrix->journal, alone, &(struct measurement){0}))
+            return true;
+    }
+    return false;
+}
+
 static int measure_all(struct matrix *matrix)
 {
     const struct case_list *victims = &matrix->chosen[SIDE_VICTIM],
@@ -56,6 +69,10 @@ static int measure_all(struct matrix *matrix)
     for (size_t i = 0; !error && i < victims->count; i++) {
         log_line("measuring %s alone", victims->cases[i]->name);
         error = measure_victim(matrix, victims->cases[i]);
+    }
+    if (!error && !has_working_victim(matrix)) {
+        log_line("no victim runs even alone, so there is nothing to measure");
+        return -EINVAL;
     }
     if (!matrix->start_ns)
         matrix->start_ns = clock_now_ns();

@@ -79,6 +79,15 @@ test_a_case_that_cannot_be_set_up_is_a_failure() {
     grep -q "max-qp quota of 8" matrix.log || fail "the cause was not shown"
 }
 
+test_it_stops_if_no_victim_runs_alone() {
+    local status=0
+
+    start_daemon
+    fairverbs bench isolation --device absent >report 2>matrix.log || status=$?
+    expect_equal "status and report" 1 "$status$(<report)"
+    grep -q "there is no device absent" matrix.log || fail "the cause was not shown"
+}
+
 has_reached() {
     expect_running matrix
     grep -q "^fairverbs: \[$1/" matrix.log

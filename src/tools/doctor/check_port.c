@@ -156,7 +156,8 @@ static void check_isolation(struct diagnosis *diagnosis, const struct port_snaps
     if (!mode)
         return;
     if (strcmp(mode, isolation_name(ISOLATION_OFF)) == 0)
-        diagnosis_add(diagnosis, SEVERITY_WARNING, "restart the daemon with 'isolation = auto'",
+        diagnosis_add(diagnosis, SEVERITY_WARNING,
+                      "set 'isolation = auto' in the configuration file, and reload the daemon",
                       "isolation is off: tenants are counted and capped, and can hurt each other");
     else if (strcmp(mode, isolation_name(ISOLATION_ENGINE)) == 0)
         diagnosis_add(diagnosis, SEVERITY_OK, NULL, "isolation engine, which no traffic escapes");
