@@ -93,10 +93,16 @@ static inline void copy_once(void *to, const void *from, size_t size)
 }
 
 /*
+ * Marks a function that loads, one whole word at a time, what a single other thread changes with
+ * plain stores, as the engine changes its counters. ThreadSanitizer then ignores those loads.
+ */
+#define READS_RACING_WORDS __attribute__((no_sanitize("thread")))
+
+/*
  * Copies 64-bit words that another thread is changing, in order of address. memcpy() could tear a
  * word. A word that was read later is at least as new as the words before it.
  */
-static inline void load_words(void *to, const void *from, size_t size)
+READS_RACING_WORDS static inline void load_words(void *to, const void *from, size_t size)
 {
     for (size_t done = 0; done < size; done += sizeof(uint64_t)) {
         uint64_t word =

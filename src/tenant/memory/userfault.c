@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
+#include <stdatomic.h>
 #include <sys/ioctl.h>
 
 #include "tenant/memory/map_lock.h"
@@ -12,8 +13,9 @@
 #define FEATURE_EVENTS \
     (UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE)
 
-static int watch_fds[WATCH_COUNT] = {-1, -1};
-static int freeze_fd = -1;
+/* These are atomic, because the thread that reads the events closes them when it ends. */
+static _Atomic int watch_fds[WATCH_COUNT] = {-1, -1};
+static _Atomic int freeze_fd = -1;
 
 static bool control(int fd, unsigned long request, const void *argument)
 {
@@ -59,11 +61,10 @@ bool userfault_open(void)
     return true;
 }
 
-static void close_fd(int *fd)
+static void close_fd(_Atomic int *fd)
 {
-    int old = *fd;
+    int old = atomic_exchange(fd, -1);
 
-    *fd = -1;
     if (old >= 0)
         close(old);
 }

@@ -229,7 +229,8 @@ void port_tenant_count_held(struct port_tenant *tenant)
                      now_ns - since_ns);
 }
 
-struct tenant_counters port_tenant_read_counters(struct port_tenant *tenant, uint64_t now_ns)
+READS_RACING_WORDS struct tenant_counters port_tenant_read_counters(struct port_tenant *tenant,
+                                                                    uint64_t now_ns)
 {
     struct tenant_counters counters;
 
