@@ -22,7 +22,10 @@ _fairverbs() {
     done
 
     case $previous in
-    --isolation) choices='auto engine preempt window off' ;;
+    --isolation)
+        choices='auto engine preempt window off'
+        [[ ${command[1]-} != bench ]] || choices+=' none'
+        ;;
     --class) choices='latency rate bulk' ;;
     --format) choices='shell slurm systemd cdi' ;;
     --sort) choices='name class bandwidth messages share qps held p50 p99 p99.9' ;;
