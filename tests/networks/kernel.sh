@@ -106,6 +106,18 @@ test_helper_needs_only_its_units_capabilities_and_calls() {
     stop_all
 }
 
+test_the_kernels_traffic_is_counted_as_ip_and_not_as_rdma() {
+    cable a b
+    start_kernel_networks
+    keep_up a:red-a b:red-b
+    join red-a 198.51.100.101 red-b 198.51.100.102
+    ! at a:red-a --require-traffic ping -c 10 -i 0.05 -s 1000 198.51.100.102 &>ping.log || fail "pings have counted as RDMA"
+    grep -q 'succeeded but moved no RDMA traffic' ping.log || fail "run said: $(<ping.log)"
+    eventually has_counted a red-a ip_bytes 10000
+    has_counted a red-a ip_packets 10 || fail "the packets were not counted"
+    stop_all
+}
+
 test_namespace_may_have_two_endpoints() {
     cable a b
     start_kernel_networks '.networks[1].endpoints[].address |= sub("198.51.100."; "10.7.0.")'

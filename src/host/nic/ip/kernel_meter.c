@@ -33,6 +33,8 @@ static enum job_outcome pay(struct job *job)
                      min_u64(meter->owed_packets,
                              (uint64_t)((double)meter->owed_bytes * packets_per_byte + 0.5));
     meter->owed_packets -= turn->requests;
+    job->tenant->counters.ip_bytes += bytes;
+    job->tenant->counters.ip_packets += turn->requests;
     return meter->owed_bytes ? JOB_HAS_MORE : JOB_SLEEPS;
 }
 
