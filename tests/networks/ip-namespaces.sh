@@ -81,6 +81,16 @@ test_ordinary_user_needs_only_user_namespaces() {
     stop_daemons
 }
 
+test_two_endpoints_of_one_container_end_with_the_container() {
+    start_one_host
+    start_container web
+    fairverbs net attach red-a --netns "$NETNS" --interface red >/dev/null
+    fairverbs net attach blue-a --netns "$NETNS" --interface blue >/dev/null
+    kill_outright web
+    eventually has_no_relays
+    stop_daemons
+}
+
 test_container_is_attached_until_it_is_gone() {
     start_one_host
     keep_up a:red-a2

@@ -10,6 +10,8 @@
 
 #include "base/os/netns.h"
 
+#define RELAY_NAME_LINE "fairverbs-relay\n"
+
 static bool write_file(const char *path, const char *text)
 {
     int fd = open(path, O_WRONLY | O_CLOEXEC);
@@ -71,13 +73,33 @@ int namespace_enter(struct relay_namespace *netns, const char *path, struct reas
     return 0;
 }
 
-/* Returns `process` if that is another process in the namespace, and otherwise zero. */
+static bool is_relay(pid_t process)
+{
+    char path[64], name[sizeof(RELAY_NAME_LINE) + 1] = "";
+
+    snprintf(path, sizeof(path), "/proc/%d/comm", process);
+
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+
+    bool is_read = read(fd, name, sizeof(name) - 1) > 0;
+    close(fd);
+    return is_read && strcmp(name, RELAY_NAME_LINE) == 0;
+}
+
+/*
+ * Returns `process` if that is a process in the namespace, and otherwise zero. Relays do not count,
+ * or the relays of two endpoints would keep each other and their namespace alive.
+ */
 static pid_t check_member(const struct relay_namespace *netns, pid_t process)
 {
     char path[64];
 
     snprintf(path, sizeof(path), "/proc/%d/ns/net", process);
-    return process > 0 && process != getpid() && netns_is_at(netns->fd, path) ? process : 0;
+    if (process <= 0 || process == getpid() || !netns_is_at(netns->fd, path))
+        return 0;
+    return is_relay(process) ? 0 : process;
 }
 
 bool namespace_is_used(struct relay_namespace *netns)
