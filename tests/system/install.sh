@@ -113,7 +113,9 @@ test_the_package_runs_the_demo() { # labels: programs long
     dpkg_in_root --install "$package"
 
     touch root/etc/fairverbs.secret
+    mkdir -p root/run/fairverbs
     dpkg_in_root --remove fairverbs
+    [[ ! -e root/run/fairverbs ]] || fail "programs still expect a system daemon"
     [[ -e root/etc/fairverbs.secret ]] || fail "removing the package lost the secret"
     dpkg_in_root --purge fairverbs
     expect_equal "what purging has left" "" "$(find root -name 'fairverbs*')"
