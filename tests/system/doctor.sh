@@ -15,7 +15,7 @@ test_a_sound_host_has_no_problem() { # labels: quick
     expect_finding '^fv0 ok isolation engine'
     expect_finding '^fv0 ok self-test'
     expect_finding '^quiet warning isolation is off'
-    expect_output '^ +Remedy: restart the daemon' fairverbs doctor --sysfs-root sys
+    expect_output '^ +Remedy: .* reload the daemon' fairverbs doctor --sysfs-root sys
 }
 
 test_with_no_daemon_it_checks_a_private_one() { # labels: quick
