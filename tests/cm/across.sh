@@ -63,7 +63,7 @@ test_nobody_listens() {
     stop_daemons
 }
 
-test_host_that_never_answers() { # labels: unsanitized
+test_host_that_never_answers() { # labels: long unsanitized
     two_hosts
     stop daemon-b
     expect_call_fails 'UNREACHABLE, error -110' rping -c -a "${IPV4[b]}"

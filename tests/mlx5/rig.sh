@@ -71,7 +71,7 @@ test_qp_of_mlx5dv_is_gated() {
     expect_passes vendor_qp_is_posted_through_ibv_wr run_shaped --
 }
 
-test_a_program_starts_past_a_stopped_daemon_and_a_reload_isolates_it() {
+test_a_program_starts_past_a_stopped_daemon_and_a_reload_isolates_it() { # labels: long
     start_card
     printf '[daemon]\nisolation = off\n' >live.conf
     start_daemon --config live.conf

@@ -11,7 +11,7 @@ adopt_private_daemon() {
     PID[private]=$(daemon_pid)
 }
 
-test_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() { # labels: idle unsanitized
+test_private_daemon_stays_for_an_idle_tenant_and_leaves_after_it() { # labels: long idle unsanitized
     start_ready idle "${STOCK[@]}" fairverbs run -- sh -c 'echo ready; exec sleep 120'
     adopt_private_daemon
     expect_equal "mode of the folder" 700 "$(stat -c %a "$FAIRVERBS_DIR")"

@@ -134,7 +134,7 @@ stop_and_kill_the_daemon() {
     grep -q 'Flushed' holding.log || fail "the held requests were not flushed"
 }
 
-test_stopped_or_killed_daemon_leaves_no_tenant_hanging() {
+test_stopped_or_killed_daemon_leaves_no_tenant_hanging() { # labels: long
     ulimit -c 0
     in_both_modes stop_and_kill_the_daemon --link-rate 2Gbit
 }

@@ -70,7 +70,7 @@ add_verbs_topic(transfers       plain:quick window:unsanitized preempt:unsanitiz
                                 non_operator threaded)
 add_verbs_topic(ordering        plain:quick window preempt non_operator threaded modelled)
 add_verbs_topic(concurrency     plain:quick window preempt:long:unsanitized non_operator threaded)
-add_verbs_topic(own_queues      window preempt)
+add_verbs_topic(own_queues      window:long preempt)
 add_verbs_topic(protection      plain:quick window preempt non_operator old_seccomp)
 add_verbs_topic(errors          plain:quick window preempt non_operator modelled:long)
 add_verbs_topic(objects         plain:quick window preempt)
