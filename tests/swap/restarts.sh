@@ -228,6 +228,7 @@ test_a_read_that_the_kernel_has_withdrawn_stops_waiting_for_its_server() {
     start_export export "${ONE[@]}" --patience 3600s
     fill
     kill_outright server
+    eventually swap_shows '.servers[0].up == false'
     timeout "$PATIENCE_S" python3 - "$SOCKET" <<'PYTHON' || fail "the read has held the connection"
 import socket, struct, sys
 client = socket.socket(socket.AF_UNIX)

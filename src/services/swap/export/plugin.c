@@ -446,6 +446,7 @@ static void note_origin(const struct nbd_connection *connection)
 static int read_bytes(void *connection, void *bytes, uint32_t size, uint64_t offset, uint32_t flags)
 {
     (void)flags;
+    note_origin(connection);
     return to_nbdkit_result(store_read(&swap.store, connection_application(connection, offset),
                                        bytes, partition_of(connection)->offset + offset, size));
 }
