@@ -17,6 +17,11 @@ in_podman() {
         --rootfs "$PWD/image" "${@:2}"
 }
 
+# The test has its own PID namespace, so /proc has only the test's processes.
+has_no_runtime() {
+    ! grep -qsxE 'conmon|podman' /proc/[0-9]*/comm
+}
+
 test_cdi_file_enrols_a_container() {
     confine_test
     cat >containers.conf <<END
@@ -42,6 +47,11 @@ END
     grep -qi 'IB device' stderr || fail "ibv_devinfo did not run: $(<stderr)"
     start server in_podman --device fairverbs/rdma=boxed -- rping -s -a 127.0.0.1
     eventually status_shows 'tenant("boxed").weight == 3'
+
+    # After a container ends, conmon starts a podman that cleans up, and that writes to this test's folder.
+    CONTAINERS_CONF=$PWD/containers.conf podman --storage-driver vfs kill --all >/dev/null
+    finish server any
+    eventually has_no_runtime
 }
 
 run_test "$@"
