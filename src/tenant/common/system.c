@@ -6,6 +6,7 @@
 #include "abi/library.h"
 #include "base/log.h"
 #include "tenant/common/loaded.h"
+#include "tenant/common/process.h"
 
 #define GET_DEVICE_LIST "ibv_get_device_list"
 /* More than the private struct of a device or of a context in any libibverbs. */
@@ -131,11 +132,10 @@ void *_verbs_init_and_alloc_context(struct ibv_device *device, int cmd_fd, size_
  * Only libibverbs knows which of its verbs fail by a null pointer and which by an errno. A context
  * that it has made, and that no provider has filled in, has the right refusal for each.
  */
-static struct verbs_context *make_blank_context(int copy)
+static struct verbs_context *make_blank_context(typeof(&_verbs_init_and_alloc_context) make)
 {
     static max_align_t no_device[PRIVATE_STRUCT_SIZE / sizeof(max_align_t)];
-    typeof(&_verbs_init_and_alloc_context) make = SYSTEM_IN(copy, _verbs_init_and_alloc_context);
-    void **words = make ? make((void *)no_device, -1, PRIVATE_STRUCT_SIZE, NULL, 0) : NULL;
+    void **words = make((void *)no_device, -1, PRIVATE_STRUCT_SIZE, NULL, 0);
 
     /* The struct grows at its start, so its public part is found by the pointer to the device. */
     for (size_t i = 0; words && i < PRIVATE_STRUCT_SIZE / sizeof(*words); i++) {
@@ -147,11 +147,17 @@ static struct verbs_context *make_blank_context(int copy)
 
 void *system_unsupported_ops(int copy)
 {
-    static struct verbs_context *_Atomic blanks[SYSTEM_MAX_COPIES];
+    static struct verbs_context *blanks[SYSTEM_MAX_COPIES];
     int saved_errno = errno;
+    /* The lookup takes the loader's lock, so it must come before process_lock(). */
+    typeof(&_verbs_init_and_alloc_context) make = SYSTEM_IN(copy, _verbs_init_and_alloc_context);
 
-    if (!blanks[copy])
-        blanks[copy] = make_blank_context(copy);
+    process_lock();
+    if (make && !blanks[copy])
+        blanks[copy] = make_blank_context(make);
+
+    void *ops = blanks[copy] ? blanks[copy]->priv : NULL;
+    process_unlock();
     errno = saved_errno;
-    return blanks[copy] ? blanks[copy]->priv : NULL;
+    return ops;
 }
