@@ -34,7 +34,7 @@ add_script_tests(swap example export restarts servers trust)
 add_labelled_test(guest.swap LABELS guest
                   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR})
 set_tests_properties(guest.swap PROPERTIES COST 1000) # The longest guest test starts first.
-foreach(part by_hand daemon unit)
+foreach(part by_hand daemon no_free_memory unit)
     add_labelled_test(guest.swap_crashes.${part} LABELS guest extended
                       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel-swap ${CMAKE_BINARY_DIR} ${part})
 endforeach()

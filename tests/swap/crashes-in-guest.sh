@@ -23,10 +23,29 @@ daemon() {
     start_for_swap "${SERVERS[@]}"
     device=$(fairverbs swap attach)
     start_hog
-    start_worker_and_kill "$device" "$(status .daemon_pid)"
+    start_worker_and_interrupt "$device" daemon kill
     finish_worker
     kill_outright hog
     expect_swap '.restarts == 1'
+    expect_no_loss
+    fairverbs swap detach
+    stop export
+}
+
+# With no free memory, the export must replace a connection that has timed out, and must restart more than once.
+no_free_memory() {
+    local device
+
+    prepare_guest
+    add_soft_roce eth0 192.0.2.2
+    start_for_swap "${SERVERS[@]}"
+    device=$(fairverbs swap attach)
+    start_hog
+    start_worker_and_interrupt "$device" export pause kill pause kill
+    finish_worker
+    kill_outright hog
+    has_timed_out || fail "the kernel has kept its connection"
+    expect_swap '.restarts == 2'
     expect_no_loss
     fairverbs swap detach
     stop export
@@ -43,10 +62,6 @@ check_timeout() {
     eventually has_timed_out
     kill -CONT "$pid"
     finish_worker
-}
-
-has_timed_out() {
-    [[ $(busybox dmesg) == *'timed out, retrying'* ]]
 }
 
 check_same_command() {

@@ -41,6 +41,10 @@ has_requests_waiting() {
     ((reads + writes > 0))
 }
 
+has_timed_out() {
+    [[ $(busybox dmesg) == *'timed out, retrying'* ]]
+}
+
 # Locks all but 20 MiB of the guest's memory.
 start_hog() {
     local available
@@ -50,14 +54,14 @@ start_hog() {
     start_ready hog swap-worker $((available - 20)) 0
 }
 
-# start_worker_and_kill DEVICE PID: starts a program that checks more memory than is left, and kills the process
-# while that program has exhausted the memory.
-start_worker_and_kill() {
-    start_ready killer swap-killer "${1##*/}" "$2"
+# start_worker_and_interrupt DEVICE NAME ACTION...: starts a program that checks more memory than is left. While that
+# program has exhausted the memory, swap-killer applies each action to the child of the supervisor NAME.
+start_worker_and_interrupt() {
+    start_ready killer swap-killer "${1##*/}" "${PID[$2]}" "${@:3}"
     start worker swap-worker 40 1
     within 600 has_ended "${PID[killer]}"
     finish killer
-    tail -n 1 killer.log
+    cat killer.log
 }
 
 finish_worker() {

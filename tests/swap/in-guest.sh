@@ -51,10 +51,10 @@ check_confined_programs() {
     done
 }
 
-# The export is killed while the guest has no free memory, and later a server is.
+# While the guest has no free memory, the export loses its connections and is killed. Later a server is killed.
 check_pressure_on_the_whole_guest() {
     start_hog
-    start_worker_and_kill /dev/nbd0 "$(serving_pid)"
+    start_worker_and_interrupt /dev/nbd0 export pause kill
     within 600 grep -q 'round 0' worker.log
     echo "a server may die"
     finish_worker

@@ -1,52 +1,110 @@
 /*
- * swap-killer DEVICE PID
+ * swap-killer DEVICE SUPERVISOR ACTION...
  *
- * Waits for requests on the NBD device, such as nbd0, and stops the process. Once the host has had
- * time to run out of memory, it kills the process. A shell could not do this, because the shell
- * itself may be swapped out.
+ * For each action, waits for requests on the NBD device, such as nbd0, and stops the supervisor's
+ * child until the host has run out of memory. The action "kill" then kills the child. The action
+ * "pause" lets the child continue after the kernel has given up on its connection. A shell could
+ * not do this, because the shell itself may be swapped out.
+ *
+ * If the device does not recover from an action, the kernel prints its memory and its blocked tasks
+ * on the console, and the guest ends. So this program must never run outside a guest.
  */
 #include <fcntl.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 #include "services/require.h"
 
-#define STALL_NS (3 * SECOND)
+#define KILL_AFTER_NS (3 * SECOND)
+#define PAUSE_NS (15 * SECOND)
+#define RECOVERY_NS (60 * SECOND)
+#define POLL_NS (10 * MILLISECOND)
+/* The device has recovered once it has completed this many requests. */
+#define RECOVERED_REQUESTS 300
 
-static unsigned long count_requests(int inflight)
+/* The files are open from the start, because opening a file needs memory. */
+struct files {
+    int statistics, children, log_level, sysrq;
+};
+
+struct requests {
+    unsigned long completed, in_flight;
+};
+
+/* Returns a number from a line of numbers. The first has the index 0. */
+static unsigned long read_number(int fd, int index)
 {
-    char text[64] = "", *rest;
+    char text[256] = "", *rest = text;
 
-    REQUIRE(pread(inflight, text, sizeof(text) - 1, 0) > 0);
+    REQUIRE(pread(fd, text, sizeof(text) - 1, 0) > 0);
+    while (index--)
+        strtoul(rest, &rest, 10);
+    return strtoul(rest, NULL, 10);
+}
 
-    unsigned long reads = strtoul(text, &rest, 10);
-    return reads + strtoul(rest, NULL, 10);
+static struct requests count_requests(const struct files *files)
+{
+    return (struct requests){read_number(files->statistics, 0) + read_number(files->statistics, 4),
+                             read_number(files->statistics, 8)};
+}
+
+static void await_recovery(const struct files *files)
+{
+    uint64_t start_ns = clock_now_ns();
+    unsigned long enough = count_requests(files).completed + RECOVERED_REQUESTS;
+
+    for (; count_requests(files).completed < enough; clock_sleep(POLL_NS)) {
+        if (clock_now_ns() - start_ns < RECOVERY_NS)
+            continue;
+        write(files->log_level, "7", 1);
+        for (const char *key = "mwlb"; *key; key++)
+            write(files->sysrq, key, 1);
+    }
+    printf("recovered after %.1f s\n", (double)(clock_now_ns() - start_ns) / SECOND);
+}
+
+static void interrupt_child(const struct files *files, const char *action)
+{
+    bool kills = strcmp(action, "kill") == 0;
+    struct sysinfo memory;
+
+    while (!count_requests(files).in_flight)
+        clock_sleep(POLL_NS);
+
+    pid_t child = (pid_t)read_number(files->children, 0);
+    REQUIRE(child > 0 && !kill(child, SIGSTOP));
+    clock_sleep(kills ? KILL_AFTER_NS : PAUSE_NS);
+
+    unsigned long in_flight = count_requests(files).in_flight;
+    REQUIRE(in_flight && !sysinfo(&memory) && !kill(child, kills ? SIGKILL : SIGCONT));
+    printf("%s with %lu requests in flight and %lu KiB free\n", action, in_flight,
+           memory.freeram * memory.mem_unit / KIB);
 }
 
 int main(int argc, char **argv)
 {
-    struct sysinfo memory;
-    char path[100];
+    static char output[4096];
+    char statistics[100], children[100];
 
-    REQUIRE(argc == 3 && !mlockall(MCL_CURRENT | MCL_FUTURE));
-    snprintf(path, sizeof(path), "/sys/block/%s/inflight", argv[1]);
+    REQUIRE(argc > 3 && access("/dev/exchange", F_OK) == 0 && !mlockall(MCL_CURRENT | MCL_FUTURE));
+    setvbuf(stdout, output, _IOFBF, sizeof(output));
+    snprintf(statistics, sizeof(statistics), "/sys/block/%s/stat", argv[1]);
+    snprintf(children, sizeof(children), "/proc/%s/task/%s/children", argv[2], argv[2]);
 
-    int inflight = open(path, O_RDONLY);
-    pid_t pid = (pid_t)strtol(argv[2], NULL, 10);
-
+    struct files files = {open(statistics, O_RDONLY), open(children, O_RDONLY),
+                          open("/proc/sys/kernel/printk", O_WRONLY),
+                          open("/proc/sysrq-trigger", O_WRONLY)};
+    REQUIRE(read_number(files.children, 0) && files.log_level >= 0 && files.sysrq >= 0);
     dprintf(STDOUT_FILENO, "ready\n");
-    alarm(600);
-    while (!count_requests(inflight))
-        clock_sleep(10 * MILLISECOND);
-    REQUIRE(!kill(pid, SIGSTOP));
-    clock_sleep(STALL_NS);
-
-    unsigned long requests = count_requests(inflight);
-    REQUIRE(!sysinfo(&memory) && !kill(pid, SIGKILL));
-    printf("killed with %lu requests in flight and %lu KiB free\n", requests,
-           memory.freeram * memory.mem_unit / 1024);
-    return requests ? 0 : 1;
+    alarm(800);
+    for (int i = 3; i < argc; i++) {
+        interrupt_child(&files, argv[i]);
+        await_recovery(&files);
+    }
+    return 0;
 }

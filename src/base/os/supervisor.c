@@ -14,53 +14,23 @@
 #include <unistd.h>
 
 #include "base/clock.h"
+#include "base/os/memory_reserve.h"
+#include "base/os/output_relay.h"
 
-/* Each tick frees or refills one slice of the reserve. */
-#define TICK_MS 100
-#define SLICE_BYTES MIB
-#define SLICES_FOR_FORK 4
+/* fork() makes the pages of the reserve's own threads copy-on-write, so memory is freed first. */
+#define FORK_BYTES (4 * MIB)
 #define RETRY_PAUSE_NS (500 * MILLISECOND)
 
 static const int passed_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
-
-struct slice {
-    struct slice *next;
-};
 
 struct supervisor {
     const struct supervision *supervision;
     int signals, ready_pipe[2];
     sigset_t caller_mask, pending;
-    struct slice *reserve;
-    size_t reserve_bytes;
     bool is_ready, has_been_ready;
+    struct output_relay relays[2];
+    size_t relay_count;
 };
-
-static bool grow_reserve(struct supervisor *supervisor)
-{
-    if (supervisor->reserve_bytes >= supervisor->supervision->reserve_bytes)
-        return false;
-
-    struct slice *slice =
-        mmap(NULL, SLICE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (slice == MAP_FAILED)
-        return false;
-    madvise(slice, SLICE_BYTES, MADV_DONTFORK);
-    memset(slice, 0, SLICE_BYTES);
-    slice->next = supervisor->reserve;
-    supervisor->reserve = slice;
-    supervisor->reserve_bytes += SLICE_BYTES;
-    return true;
-}
-
-static void shrink_reserve(struct supervisor *supervisor, size_t slices)
-{
-    for (struct slice *slice; slices-- && (slice = supervisor->reserve);) {
-        supervisor->reserve = slice->next;
-        supervisor->reserve_bytes -= SLICE_BYTES;
-        munmap(slice, SLICE_BYTES);
-    }
-}
 
 /* The child has locked the same pages, so this costs no memory while the child lives. */
 static void lock_files_of(pid_t child)
@@ -123,13 +93,12 @@ static int watch(struct supervisor *supervisor, pid_t child)
 {
     struct pollfd watched[] = {{supervisor->signals, POLLIN, 0},
                                {supervisor->ready_pipe[0], POLLIN, 0}};
-    bool has_ended = false, needs_ticks = supervisor->supervision->reserve_bytes;
+    bool has_ended = false;
     int status = 0;
 
     supervisor->is_ready = false;
     while (!has_ended) {
-        bool is_tick = poll(watched, ARRAY_SIZE(watched), needs_ticks ? TICK_MS : -1) == 0;
-
+        poll(watched, ARRAY_SIZE(watched), -1);
         /* The signals are read first, so that the SIGCHLD of a later death ends the next poll. */
         pass_signals(supervisor, child);
         has_ended = waitpid(child, &status, WNOHANG) == child;
@@ -138,10 +107,6 @@ static int watch(struct supervisor *supervisor, pid_t child)
             if (!has_ended)
                 raise(SIGCHLD); /* One more round passes on the signals that have waited. */
         }
-        if (is_tick && supervisor->is_ready)
-            needs_ticks = !has_ended && grow_reserve(supervisor);
-        else if (is_tick && supervisor->has_been_ready)
-            shrink_reserve(supervisor, 1);
     }
     return status;
 }
@@ -150,6 +115,17 @@ static bool is_told_to_stop(const struct supervisor *supervisor)
 {
     return sigismember(&supervisor->pending, SIGINT) ||
            sigismember(&supervisor->pending, SIGQUIT) || sigismember(&supervisor->pending, SIGTERM);
+}
+
+static int prepare_for_stalled_swap(struct supervisor *supervisor)
+{
+    int error = memory_reserve_start(supervisor->supervision->reserve_bytes);
+
+    for (int fd = STDOUT_FILENO; !error && fd <= STDERR_FILENO; fd++) {
+        if (!(error = output_relay_start(&supervisor->relays[supervisor->relay_count], fd)))
+            supervisor->relay_count++;
+    }
+    return error;
 }
 
 static int prepare(struct supervisor *supervisor)
@@ -167,9 +143,7 @@ static int prepare(struct supervisor *supervisor)
     if ((supervisor->signals = signalfd(-1, &caught, SFD_CLOEXEC | SFD_NONBLOCK)) < 0 ||
         pipe2(supervisor->ready_pipe, O_NONBLOCK))
         return -errno;
-    while (grow_reserve(supervisor))
-        continue;
-    return 0;
+    return supervisor->supervision->reserve_bytes ? prepare_for_stalled_swap(supervisor) : 0;
 }
 
 static int become_child(const struct supervisor *supervisor, pid_t parent)
@@ -195,6 +169,23 @@ static void log_death(const struct supervisor *supervisor, int status)
                  supervisor->supervision->child_name, WEXITSTATUS(status));
 }
 
+/* Returns whether to start another child. */
+static bool handle_end(struct supervisor *supervisor, int status, int *exit_status)
+{
+    if (status == 0 && supervisor->is_ready) {
+        *exit_status = EXIT_SUCCESS;
+        return false;
+    }
+    memory_reserve_release(FORK_BYTES);
+    log_death(supervisor, status);
+    if (!supervisor->has_been_ready || (!supervisor->is_ready && is_told_to_stop(supervisor)))
+        return false;
+    if (!supervisor->is_ready)
+        clock_sleep(RETRY_PAUSE_NS);
+    supervisor->is_ready = false;
+    return true;
+}
+
 int supervisor_fork(const struct supervision *supervision, int *exit_status)
 {
     struct supervisor supervisor = {.supervision = supervision};
@@ -207,25 +198,17 @@ int supervisor_fork(const struct supervision *supervision, int *exit_status)
 
         if (child == 0)
             return become_child(&supervisor, parent);
-        if (child < 0 && !supervisor.has_been_ready) {
+        if (child < 0 && !supervisor.has_been_ready)
             error = -errno;
+        else if (!handle_end(&supervisor,
+                             child < 0 ? W_EXITCODE(EXIT_FAILURE, 0) : watch(&supervisor, child),
+                             exit_status))
             break;
-        }
-
-        int status = child < 0 ? W_EXITCODE(EXIT_FAILURE, 0) : watch(&supervisor, child);
-        if (status == 0 && supervisor.is_ready) {
-            *exit_status = EXIT_SUCCESS;
-            return -1;
-        }
-        shrink_reserve(&supervisor, SLICES_FOR_FORK);
-        log_death(&supervisor, status);
-        if (!supervisor.has_been_ready || (!supervisor.is_ready && is_told_to_stop(&supervisor)))
-            return -1;
-        if (!supervisor.is_ready)
-            clock_sleep(RETRY_PAUSE_NS);
-        supervisor.is_ready = false;
     }
-    log_line("cannot start %s: %s", supervision->child_name, strerror(-error));
+    while (supervisor.relay_count)
+        output_relay_stop(&supervisor.relays[--supervisor.relay_count]);
+    if (error)
+        log_line("cannot start %s: %s", supervision->child_name, strerror(-error));
     return -1;
 }
 

@@ -2,10 +2,9 @@
  * Restarts a process that has died. A process on the swap path cannot leave that to the service
  * manager, whose own pages may be on the stalled swap device.
  *
- * On the swap path, a restart must also succeed with no free memory. So the supervisor keeps the
- * child's program and libraries in memory, and holds a reserve of memory that it frees bit by bit
- * while a new child starts. Freeing the reserve at once would only feed the programs that wait for
- * memory.
+ * On the swap path, a child must also start and run with no free memory. So the supervisor keeps
+ * the child's program and libraries in memory, holds a reserve (memory_reserve.h), and relays the
+ * output of both processes (output_relay.h).
  */
 #pragma once
 
