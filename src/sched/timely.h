@@ -5,6 +5,9 @@
  * - Above the high threshold, the rate is cut in proportion to the excess.
  * - Between the two, the rate is cut while the smoothed delay rises, and grows otherwise.
  *
+ * A delay above the low threshold counts only once a packet that was sent later confirms it. A
+ * queue in the network lasts, whereas a preempted thread delays only the packets that are in flight.
+ *
  * The default thresholds scale with the shortest round trip, because a software device's empty path
  * is slower than a NIC's congested path. The caller serialises access and passes in the time.
  */
@@ -27,10 +30,11 @@ struct timely_settings {
 struct timely {
     uint32_t shortest_ns;
     bool is_slowed; /* If false, the rate is the link's, and the sender needs no pacing. */
+    bool is_delayed; /* The latest sample was above the low threshold. */
     uint8_t falls;  /* Consecutive samples that were shorter than the one before. */
     uint32_t previous_ns;
     float rate_bps, rise_ns; /* `rise_ns` is the smoothed difference between consecutive samples. */
-    uint64_t updated_ns;
+    uint64_t updated_ns, delayed_since_ns;
 };
 
 static inline void timely_init(struct timely *timely)
@@ -54,6 +58,11 @@ static inline void timely_observe(struct timely *timely, const struct timely_set
                                   uint32_t round_trip_ns, uint64_t now_ns)
 {
     timely->shortest_ns = min_u64(timely->shortest_ns, round_trip_ns);
-    if (timely->is_slowed || round_trip_ns - timely->shortest_ns > timely_low_ns(timely, settings))
+
+    bool is_delayed = round_trip_ns - timely->shortest_ns > timely_low_ns(timely, settings);
+    if (is_delayed && !timely->is_delayed)
+        timely->delayed_since_ns = now_ns;
+    timely->is_delayed = is_delayed;
+    if (is_delayed ? now_ns >= timely->delayed_since_ns + round_trip_ns : timely->is_slowed)
         timely_update(timely, settings, round_trip_ns, now_ns);
 }
