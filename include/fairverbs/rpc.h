@@ -95,7 +95,7 @@ struct fv_rpc_options {
     uint32_t max_sessions;  /* Applies to the client and the server separately. Default 65536. */
     uint32_t max_calls;     /* Unfinished calls; separately, unanswered requests. Default 65536. */
     uint32_t max_backlog;   /* Unfinished calls of one session. Default 1024. */
-    uint32_t credits;       /* Packets in flight per session, up to 512. Default 64. */
+    uint32_t credits;       /* Packets in flight per session, up to 512. Default 96. */
     uint32_t receive_depth; /* Packets that can wait for the loop, at least 64. Default 1024. */
     uint32_t workers;       /* Threads for FV_RPC_ON_WORKER, started when needed. Default 2. */
 

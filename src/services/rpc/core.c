@@ -7,6 +7,8 @@
 #define MIN_ZERO_COPY_BYTES 512
 /* A larger message's buffer is unlikely to be in this core's caches. */
 #define MAX_CACHED_BYTES MIB
+/* An endpoint polls 32 packets at a time. This leaves a batch for each end and for the device. */
+#define DEFAULT_CREDITS 96
 #define HOUR (3600 * SECOND)
 
 static_assert(FV_RPC_MAX_SIZE == POOL_CHUNK_BYTES, "a message fits one buffer");
@@ -30,7 +32,7 @@ int core_resolve_options(struct fv_rpc_options *options, struct reason *reason)
     RESOLVE_OPTION(options, max_sessions, 65536, 1, 1 << 22);
     RESOLVE_OPTION(options, max_calls, 65536, 1, 1 << 22);
     RESOLVE_OPTION(options, max_backlog, 1024, 1, 1 << 22);
-    RESOLVE_OPTION(options, credits, 64, 1, PACKET_IO_DEPTH);
+    RESOLVE_OPTION(options, credits, DEFAULT_CREDITS, 1, PACKET_IO_DEPTH);
     RESOLVE_OPTION(options, receive_depth, 1024, 64, 32768);
     RESOLVE_OPTION(options, workers, 2, 1, 256);
     return error;
