@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "fixture/traffic.h"
@@ -134,6 +136,40 @@ static void do_nothing(int socket, void *argument)
 {
     (void)socket;
     (void)argument;
+}
+
+/*
+ * A fork under a limit of zero descriptors leaves the library no way to read /proc. It must not
+ * conclude that the pages have been unmapped.
+ */
+static void fork_without_access_to_proc_keeps_regions_usable(void)
+{
+    struct pair pair = pair_open(default_options());
+    struct rlimit usual;
+
+    assert_return_code(getrlimit(RLIMIT_NOFILE, &usual), errno);
+    assert_return_code(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, usual.rlim_max}), errno);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(EXIT_SUCCESS);
+    assert_return_code(setrlimit(RLIMIT_NOFILE, &usual), errno);
+    assert_int_equal(waitpid(child, NULL, 0), child);
+    expect_working(&pair);
+}
+
+static void fork_with_no_free_descriptor_separates_the_child(void)
+{
+    struct pair pair = pair_open(default_options());
+    int last[2] = {-1, -1};
+
+    assert_return_code(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, 128}), errno);
+    for (int fd; (fd = dup(STDERR_FILENO)) >= 0;)
+        last[fd % 2] = fd;
+    /* The child's socket pair takes these two again. */
+    close(last[0]);
+    close(last[1]);
+    fork_beside(&pair, pair.a.buffer);
 }
 
 static void fork_loses_no_write_in_flight(void)
@@ -322,6 +358,8 @@ int main(int argc, char **argv)
         TEST(deregistering_beside_a_later_thread_loses_no_store),
         TEST(forked_child_has_its_own_copy_and_the_parent_carries_on),
         TEST(fork_beside_a_later_thread_loses_no_store),
+        TEST(fork_without_access_to_proc_keeps_regions_usable),
+        TEST(fork_with_no_free_descriptor_separates_the_child),
         TEST(fork_loses_no_write_in_flight),
         TEST(forked_child_can_open_the_device_afresh),
         TEST(deregistered_pages_are_private_and_anonymous_again),

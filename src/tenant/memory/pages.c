@@ -580,6 +580,13 @@ static bool move_back_views(const struct moved_pages *moved, bool is_alone)
 bool pages_must_stay_moved(const struct moved_pages *moved)
 {
     uint64_t gap_start = 0, gap_end = UINT64_MAX;
+    struct maps maps;
+
+    /* Without /proc, every page would look unmapped. */
+    if (!maps_open(&maps))
+        return true;
+    maps_close(&maps);
+
     bool is_unmapped = maps_find_gap(&moved->extent, &gap_start, &gap_end) &&
                        gap_start == moved->extent.start && gap_end == moved->extent.end;
 

@@ -32,7 +32,7 @@ struct moved_pages {
 bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pages *moved,
                 enum unmapped_cause *cause);
 
-/* Whether something may have pinned the pages since they were moved. */
+/* Whether something may have pinned the pages since they were moved, or /proc cannot be read. */
 bool pages_must_stay_moved(const struct moved_pages *moved);
 
 /*

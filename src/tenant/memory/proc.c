@@ -4,16 +4,55 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdalign.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "base/util.h"
+
+/* Moving pages back has smaps, the list of threads and one thread's file open at once. */
+static _Atomic int spare_fds[] = {-1, -1, -1};
+
+/* Returns whether there was a spare descriptor to close. */
+static bool close_spare(void)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(spare_fds); i++) {
+        int fd = atomic_exchange(&spare_fds[i], -1);
+
+        if (fd >= 0)
+            return syscall(SYS_close, fd) == 0;
+    }
+    return false;
+}
+
+void proc_keep_spare_descriptors(bool keeps)
+{
+    for (size_t i = 0; i < ARRAY_SIZE(spare_fds); i++) {
+        if (!keeps)
+            close_spare();
+        else if (spare_fds[i] < 0)
+            spare_fds[i] = eventfd(0, EFD_CLOEXEC);
+    }
+}
+
+static int open_for_reading(int folder, const char *path, int flags)
+{
+    long fd;
+
+    do
+        fd = syscall(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC | flags);
+    while (fd < 0 && errno == EMFILE && close_spare());
+    return (int)fd;
+}
+
 bool proc_open(struct proc_file *file, int folder, const char *path)
 {
-    file->fd = (int)syscall(SYS_openat, folder, path, O_RDONLY | O_CLOEXEC);
+    file->fd = open_for_reading(folder, path, 0);
     file->next = file->end = 0;
     file->is_in_long_line = false;
     return file->fd >= 0;
@@ -70,7 +109,7 @@ bool proc_any_entry(const char *path, bool (*test)(int folder, const char *name,
                     void *argument)
 {
     alignas(struct dirent64) char entries[1024];
-    int folder = (int)syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int folder = open_for_reading(AT_FDCWD, path, O_DIRECTORY);
     bool is_found = false;
     long size = 0;
 

@@ -1,7 +1,6 @@
 /*
  * Reads /proc, and the process's own memory. These functions run inside the program's calls of
- * munmap() and free(), on any thread, so they allocate nothing and are not cancellation points. The
- * module has no state.
+ * munmap() and free(), on any thread, so they allocate nothing and are not cancellation points.
  */
 #pragma once
 
@@ -44,3 +43,10 @@ bool proc_read_memory(void *to, uint64_t address, uint64_t size);
  * address ends the copy, and raises no signal. The function is no cancellation point.
  */
 size_t proc_gather(const struct iovec *pieces, uint32_t count, struct iovec to);
+
+/*
+ * Opens or closes a few spare descriptors. This module gives those up when it needs a descriptor
+ * and the process is at its limit, so a later call may have some to open again. Hold
+ * process_lock().
+ */
+void proc_keep_spare_descriptors(bool keeps);

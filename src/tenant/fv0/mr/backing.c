@@ -43,13 +43,20 @@ static struct backing *find_unused(void)
     return backing;
 }
 
-static bool may_keep_descriptor(void)
+static uint64_t count_moves(void)
 {
-    struct rlimit files;
     uint64_t moves = 0;
 
     for_each_backing (backing)
         moves += backing->kind == BACKING_MOVED;
+    return moves;
+}
+
+static bool may_keep_descriptor(void)
+{
+    struct rlimit files;
+    uint64_t moves = count_moves();
+
     return moves < MAX_MOVES && getrlimit(RLIMIT_NOFILE, &files) == 0 &&
            moves < files.rlim_cur / DESCRIPTOR_FRACTION;
 }
@@ -64,6 +71,8 @@ struct backing *backing_move_pages(uint64_t start, uint64_t end, bool may_be_hug
         return NULL;
     backing->kind = BACKING_MOVED;
     backing->extent = backing->pages.extent;
+    /* A fork must be able to move the pages back, even if the program uses up its descriptors. */
+    proc_keep_spare_descriptors(true);
     return backing;
 }
 
@@ -252,6 +261,8 @@ bool backing_release(struct backing *backing)
     if (is_moved && !pages_move_back(&backing->pages))
         return false;
     backing->kind = BACKING_UNUSED;
+    if (is_moved && !count_moves())
+        proc_keep_spare_descriptors(false);
     return true;
 }
 
@@ -276,4 +287,5 @@ void backing_after_fork_in_child(void)
             free_segment(segment);
         backing->kind = BACKING_UNUSED;
     }
+    proc_keep_spare_descriptors(false);
 }
