@@ -11,6 +11,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
+
 /* Connecting to a stopped daemon succeeds, so without a timeout every new client would hang. */
 #define GREETING_TIMEOUT_MS 10000
 /* How often a waiting client checks whether a signal has stopped the daemon. */
@@ -45,17 +47,13 @@ static void set_timeouts(int socket, int timeout_ms)
 static bool is_peer_stopped(int socket)
 {
     struct ucred peer = {0};
-    char path[32], status[128] = "";
+    char path[32], status[128];
 
     getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)});
     snprintf(path, sizeof(path), "/proc/%d/stat", peer.pid);
+    kernel_file_read(AT_FDCWD, path, status, sizeof(status));
 
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-
-    const char *name_end = read(fd, status, sizeof(status) - 1) > 0 ? strrchr(status, ')') : NULL;
-    close(fd);
+    const char *name_end = strrchr(status, ')');
     return name_end && strncmp(name_end, ") T", 3) == 0;
 }
 

@@ -6,7 +6,8 @@
  * - Between the two, the rate is cut while the smoothed delay rises, and grows otherwise.
  *
  * A delay above the low threshold counts only once a packet that was sent later confirms it. A
- * queue in the network lasts, whereas a preempted thread delays only the packets that are in flight.
+ * queue in the network lasts, whereas a preempted thread delays only the packets that are in
+ * flight.
  *
  * The default thresholds scale with the shortest round trip, because a software device's empty path
  * is slower than a NIC's congested path. The caller serialises access and passes in the time.
@@ -29,9 +30,9 @@ struct timely_settings {
 
 struct timely {
     uint32_t shortest_ns;
-    bool is_slowed; /* If false, the rate is the link's, and the sender needs no pacing. */
+    bool is_slowed;  /* If false, the rate is the link's, and the sender needs no pacing. */
     bool is_delayed; /* The latest sample was above the low threshold. */
-    uint8_t falls;  /* Consecutive samples that were shorter than the one before. */
+    uint8_t falls;   /* Consecutive samples that were shorter than the one before. */
     uint32_t previous_ns;
     float rate_bps, rise_ns; /* `rise_ns` is the smoothed difference between consecutive samples. */
     uint64_t updated_ns, delayed_since_ns;

@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
 #include "base/units.h"
 #include "sysfs/devices.h"
 
@@ -23,13 +24,10 @@ void real_port_path(const struct real_port *port, const char *name, char path[PA
 
 static bool read_line(const char *path, char text[REAL_TEXT_SIZE])
 {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? 0 : read(fd, text, REAL_TEXT_SIZE - 1);
-    ssize_t length = 0;
+    size_t length = 0;
 
-    if (fd >= 0)
-        close(fd);
-    while (length < size && isascii(text[length]) && isprint(text[length]))
+    kernel_file_read(AT_FDCWD, path, text, REAL_TEXT_SIZE);
+    while (isascii(text[length]) && isprint(text[length]))
         length++;
     text[length] = '\0';
     return length > 0;

@@ -29,7 +29,7 @@ static struct {
     int fd;
     volatile uint8_t *bytes;
     size_t slices;
-    atomic_size_t full_slices; /* The slices from 1 to this number are in memory. */
+    atomic_size_t full_slices;            /* The slices from 1 to this number are in memory. */
     _Atomic uint64_t allocating_since_ns; /* NEVER between allocations. */
     _Atomic uint64_t shortage_until_ns;
 } reserve;

@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
+#include "base/os/kernel_file.h"
+
 /*
  * PR_SET_IO_FLUSHER sets PF_MEMALLOC_NOIO and PF_LOCAL_THROTTLE in the task's flags, which are the
  * seventh field after the name in /proc/PID/stat.
@@ -48,15 +50,12 @@ int swap_path_enter(struct reason *reason)
 
 bool swap_path_has(pid_t pid)
 {
-    char text[400];
+    char path[32], text[400];
 
-    snprintf(text, sizeof(text), "/proc/%d/stat", pid);
+    snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+    kernel_file_read(AT_FDCWD, path, text, sizeof(text));
 
-    FILE *file = fopen(text, "re");
-    const char *field = file && fgets(text, sizeof(text), file) ? strrchr(text, ')') : NULL;
-
-    if (file)
-        fclose(file);
+    const char *field = strrchr(text, ')');
     for (int i = 0; field && i < FLAGS_FIELD; i++)
         field = strchr(field + 1, ' ');
     return field && (strtoul(field, NULL, 10) & FLUSHER_FLAGS) == FLUSHER_FLAGS;

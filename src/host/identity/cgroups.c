@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
 #include "ipc/message.h"
 
 /* The kernel's PROC_CGROUP_INIT_INO, and its PF_EXITING in /proc/PID/stat. */
@@ -14,22 +15,11 @@
 #define TASK_IS_EXITING 0x4
 #define FIELDS_BEFORE_FLAGS 7
 
-/* Leaves `text` empty if the file cannot be read. */
-static void read_text(int folder, const char *name, char *text, size_t size)
-{
-    int fd = openat(folder, name, O_RDONLY | O_CLOEXEC);
-    ssize_t length = fd < 0 ? 0 : read(fd, text, size - 1);
-
-    text[length > 0 ? length : 0] = '\0';
-    if (fd >= 0)
-        close(fd);
-}
-
 static bool is_exiting(int process)
 {
     char status[512];
 
-    read_text(process, "stat", status, sizeof(status));
+    kernel_file_read(process, "stat", status, sizeof(status));
 
     const char *field = strrchr(status, ')');
     for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
@@ -59,7 +49,7 @@ int cgroups_read(const struct ucred *peer, char cgroups[CGROUPS_BYTES], struct r
     /* Check the uid, because the peer may have exited and another user's process reused the pid. */
     int process = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (process >= 0 && fstat(process, &status) == 0 && status.st_uid == peer->uid)
-        read_text(process, "cgroup", cgroups, CGROUPS_BYTES);
+        kernel_file_read(process, "cgroup", cgroups, CGROUPS_BYTES);
     /* cgroup v1, whose lines do not start with 0, shows an exiting process in the root cgroup. */
     if (*cgroups && *cgroups != '0' && is_exiting(process))
         *cgroups = '\0';
@@ -114,10 +104,10 @@ static bool hides_clients(void)
 
     if (stat("/proc/self/ns/cgroup", &status) || status.st_ino == INITIAL_CGROUP_NAMESPACE)
         return false;
-    read_text(AT_FDCWD, "/proc/1/cgroup", cgroups, sizeof(cgroups));
+    kernel_file_read(AT_FDCWD, "/proc/1/cgroup", cgroups, sizeof(cgroups));
     if (lies_outside_namespace(cgroups))
         return true;
-    read_text(AT_FDCWD, "/proc/self/cgroup", cgroups, sizeof(cgroups));
+    kernel_file_read(AT_FDCWD, "/proc/self/cgroup", cgroups, sizeof(cgroups));
     return find_deepest(cgroups, &deepest) <= strlen("/");
 }
 

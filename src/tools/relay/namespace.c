@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
 #include "base/os/netns.h"
 
 #define RELAY_NAME_LINE "fairverbs-relay\n"
@@ -75,17 +76,11 @@ int namespace_enter(struct relay_namespace *netns, const char *path, struct reas
 
 static bool is_relay(pid_t process)
 {
-    char path[64], name[sizeof(RELAY_NAME_LINE) + 1] = "";
+    char path[64], name[sizeof(RELAY_NAME_LINE) + 1];
 
     snprintf(path, sizeof(path), "/proc/%d/comm", process);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return false;
-
-    bool is_read = read(fd, name, sizeof(name) - 1) > 0;
-    close(fd);
-    return is_read && strcmp(name, RELAY_NAME_LINE) == 0;
+    kernel_file_read(AT_FDCWD, path, name, sizeof(name));
+    return strcmp(name, RELAY_NAME_LINE) == 0;
 }
 
 /*

@@ -10,6 +10,7 @@
 #include <sys/swap.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
 #include "services/swap/cgroups/controls.h"
 #include "services/swap/export/nbd_device.h"
 #include "tools/common/child.h"
@@ -117,16 +118,12 @@ static int register_device(const char *path, struct control_request *request)
     struct nbd_attachment *attachment = &request->attachment;
 
     for (unsigned queue = 0; queue < SWAP_CORES; queue++) {
-        char text[100];
+        char list_path[100], list[32];
 
-        snprintf(text, sizeof(text), "/sys/block%s/mq/%u/cpu_list",
+        snprintf(list_path, sizeof(list_path), "/sys/block%s/mq/%u/cpu_list",
                  strrchr(attachment->device, '/'), queue);
-
-        FILE *file = fopen(text, "re");
-        attachment->cores[queue] =
-            file && fgets(text, sizeof(text), file) ? strtoul(text, NULL, 10) : queue;
-        if (file)
-            fclose(file);
+        kernel_file_read(AT_FDCWD, list_path, list, sizeof(list));
+        attachment->cores[queue] = *list ? strtoul(list, NULL, 10) : queue;
     }
     return tell_export(path, request);
 }

@@ -90,9 +90,7 @@ void ip_deliver_to_group(struct nic *nic, uint32_t network, const struct ip_arri
  */
 static bool is_autoconfigured(const union ibv_gid *source)
 {
-    bool is_link_local = source->raw[0] == 0xfe && source->raw[1] == 0x80;
-
-    return is_link_local || !gid_is_unicast(source);
+    return IN6_IS_ADDR_LINKLOCAL((const struct in6_addr *)source) || !gid_is_unicast(source);
 }
 
 /* Returns whether the sending host may use the packet's source address, and counts a refusal. */

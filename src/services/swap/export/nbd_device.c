@@ -12,6 +12,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "base/os/kernel_file.h"
 #include "base/units.h"
 
 /*
@@ -219,14 +220,7 @@ static int read_identifier(uint32_t device, char identifier[IDENTIFIER_SIZE])
     char path[64];
 
     snprintf(path, sizeof(path), "/sys/block/nbd%u/backend", device);
-
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t size = fd < 0 ? -1 : read(fd, identifier, IDENTIFIER_SIZE - 1);
-    int error = size < 0 ? -errno : 0;
-    identifier[size < 0 ? 0 : size] = '\0';
-    if (fd >= 0)
-        close(fd);
-    return error;
+    return kernel_file_read(AT_FDCWD, path, identifier, IDENTIFIER_SIZE);
 }
 
 static int state_of(const char *identifier)
