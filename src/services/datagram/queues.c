@@ -57,12 +57,11 @@ static uint8_t *queue_send(struct packet_io *io, const struct endpoint_address *
                            const struct zero_copy *zero_copy)
 {
     struct queues *queues = container_of(io, struct queues, io);
-    uint8_t *bytes = send_buffer(queues, size);
     struct ibv_ah *ah = routes_find(&queues->routes, to, io);
 
     if (unlikely(!ah)) {
         queues->unroutable++;
-        return bytes;
+        return send_buffer(queues, size);
     }
     if (queues->batched == QUEUES_BATCH)
         post_sends(queues);
@@ -70,9 +69,8 @@ static uint8_t *queue_send(struct packet_io *io, const struct endpoint_address *
     uint32_t index = queues->batched++;
     struct ibv_send_wr *request = &queues->requests[index];
     bool is_inline = !zero_copy && size <= queues->inline_bytes;
+    uint8_t *bytes = is_inline ? queues->inlined[index] : send_buffer(queues, size);
 
-    if (is_inline)
-        bytes = queues->inlined[index];
     queues->sges[index][0].addr = (uintptr_t)bytes;
     queues->sges[index][0].length = size;
     if (zero_copy) {
