@@ -110,6 +110,7 @@ int memory_reserve_start(size_t bytes)
     void *mapping = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, reserve.fd, 0);
     if (mapping == MAP_FAILED || madvise(mapping, size, MADV_DONTFORK))
         return -errno;
+    madvise(mapping, size, MADV_NOHUGEPAGE); /* A huge page would span several slices. */
     reserve.bytes = mapping;
     reserve.slices = size / SLICE_BYTES - 1;
     while (reserve.full_slices < reserve.slices)
