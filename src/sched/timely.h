@@ -5,9 +5,9 @@
  * - Above the high threshold, the rate is cut in proportion to the excess.
  * - Between the two, the rate is cut while the smoothed delay rises, and grows otherwise.
  *
- * A delay above the low threshold counts only once a packet that was sent later confirms it. A
- * queue in the network lasts, whereas a preempted thread delays only the packets that are in
- * flight.
+ * A sender at the link's rate slows down only once a later packet confirms a high delay. A queue in
+ * the network lasts, whereas a preempted thread delays only the packets that are in flight. A
+ * sender that has slowed down takes every sample, or senders in an incast would get unequal shares.
  *
  * The default thresholds scale with the shortest round trip, because a software device's empty path
  * is slower than a NIC's congested path. The caller serialises access and passes in the time.
@@ -64,6 +64,6 @@ static inline void timely_observe(struct timely *timely, const struct timely_set
     if (is_delayed && !timely->is_delayed)
         timely->delayed_since_ns = now_ns;
     timely->is_delayed = is_delayed;
-    if (is_delayed ? now_ns >= timely->delayed_since_ns + round_trip_ns : timely->is_slowed)
+    if (timely->is_slowed || (is_delayed && now_ns >= timely->delayed_since_ns + round_trip_ns))
         timely_update(timely, settings, round_trip_ns, now_ns);
 }

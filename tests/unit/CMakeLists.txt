@@ -1,4 +1,4 @@
-foreach(name heap histogram interval_tree stopwatch table units json_text log output_relay fair class governor wheel delay_line settings tenant_spec terms message site_secret)
+foreach(name heap histogram interval_tree stopwatch table units json_text log output_relay fair class governor timely wheel delay_line settings tenant_spec terms message site_secret)
     add_executable(${name}_test ${name}_test.c)
     target_link_libraries(${name}_test PRIVATE config ipc secret PkgConfig::CMOCKA PkgConfig::JANSSON Threads::Threads)
     add_labelled_test(unit.${name} LABELS quick COMMAND ${name}_test)
