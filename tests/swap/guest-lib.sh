@@ -41,8 +41,9 @@ has_requests_waiting() {
     ((reads + writes > 0))
 }
 
+# The kernel gives up on a connection when a reply is late, or when the socket has stayed full.
 has_timed_out() {
-    [[ $(busybox dmesg) == *'timed out, retrying'* ]]
+    [[ $(busybox dmesg) =~ 'timed out, retrying'|Send\ [a-z]+\ failed\ \(result\ -11\) ]]
 }
 
 # Locks all but 20 MiB of the guest's memory.

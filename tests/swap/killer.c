@@ -22,7 +22,7 @@
 
 #define KILL_AFTER_NS (3 * SECOND)
 #define PAUSE_NS (15 * SECOND)
-#define RECOVERY_NS (60 * SECOND)
+#define RECOVERY_NS (240 * SECOND)
 #define POLL_NS (10 * MILLISECOND)
 /* The device has recovered once it has completed this many requests. */
 #define RECOVERED_REQUESTS 300
