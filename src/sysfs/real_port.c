@@ -26,6 +26,7 @@ static bool read_line(const char *path, char text[REAL_TEXT_SIZE])
 {
     size_t length = 0;
 
+    memset(text, 0, REAL_TEXT_SIZE);
     kernel_file_read(AT_FDCWD, path, text, REAL_TEXT_SIZE);
     while (isascii(text[length]) && isprint(text[length]))
         length++;
