@@ -157,6 +157,17 @@ static bool waits_on_shared_futex(const struct blocked_call *call, const struct 
            call->arguments[0] - range->start < range->end - range->start;
 }
 
+/* Without /proc, maps_find_gap() reports every page as a gap. */
+static bool can_read_maps(void)
+{
+    struct maps maps;
+
+    if (!maps_open(&maps))
+        return false;
+    maps_close(&maps);
+    return true;
+}
+
 static void close_file(struct moved_pages *moved)
 {
     unmap((uintptr_t)moved->spare, getpagesize());
@@ -352,6 +363,14 @@ static bool move_run(const struct mapping *pages, bool is_alone, struct moved_pa
     return true;
 }
 
+/* A raw system call raises no event between a view's mremap() and the start of its watch. */
+static void mark_unreported_losses(const struct file_extent *extent)
+{
+    for (uint64_t start = extent->start, end = extent->end;
+         can_read_maps() && maps_find_gap(extent, &start, &end); start = end, end = extent->end)
+        ranges_mark_lost(ranges_describe_loss(start, end));
+}
+
 bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pages *moved,
                 enum unmapped_cause *cause)
 {
@@ -367,6 +386,8 @@ bool pages_move(uint64_t start, uint64_t end, bool may_be_huge, struct moved_pag
 
         is_moved = move_run(&pages, guard.is_alone, moved, cause);
     }
+    if (is_moved && !guard.is_alone)
+        mark_unreported_losses(&moved->extent);
     leave_guard(&guard, true);
     return is_moved;
 }
@@ -580,12 +601,9 @@ static bool move_back_views(const struct moved_pages *moved, bool is_alone)
 bool pages_must_stay_moved(const struct moved_pages *moved)
 {
     uint64_t gap_start = 0, gap_end = UINT64_MAX;
-    struct maps maps;
 
-    /* Without /proc, every page would look unmapped. */
-    if (!maps_open(&maps))
+    if (!can_read_maps())
         return true;
-    maps_close(&maps);
 
     bool is_unmapped = maps_find_gap(&moved->extent, &gap_start, &gap_end) &&
                        gap_start == moved->extent.start && gap_end == moved->extent.end;

@@ -59,10 +59,13 @@ static inline bool mr_has_changed_pages(const struct mr *region)
 /*
  * Whether the engine's mapping of an on-demand region has the program's present pages. The program
  * replaces pages without a word to the daemon, so check this after reading each request.
+ *
+ * The order of the loads matters. A raw system call returns to the program during a pause, and the
+ * library marks the region only just before it ends that pause.
  */
 static inline bool mr_mapping_is_current(const struct mr *region)
 {
-    return !mr_has_changed_pages(region) && !region->pd->space->page->interlock.is_paused;
+    return !region->pd->space->page->interlock.is_paused && !mr_has_changed_pages(region);
 }
 
 /* Gives a complete region or window a new random key. The engine can find the key at once. */
