@@ -152,7 +152,7 @@ struct kernel_copy_interlock {
      * the tenant's pid and the page's address.
      */
     uint64_t cookie;
-    /* The library sets it to stop all kernel copies. */
+    /* The library sets it to stop all kernel copies, and all mapped access to on-demand regions. */
     alignas(CACHE_LINE) _Atomic uint32_t is_paused;
     /*
      * Indexed by region handle, modulo the size. The library counts here each region whose pages

@@ -13,6 +13,7 @@
 #define PAGES 16
 #define SIZE (PAGES * page_size())
 #define SMALL_SIZE 24
+#define ROUNDS 3000
 #define SYNCHRONOUS IBV_ADVISE_MR_FLAG_FLUSH
 
 static struct pair open_pair(void)
@@ -197,6 +198,25 @@ static void follows_raw_system_calls(void)
 {
     skip_without_userfaultfd();
     follow(replace_without_libc, MAP_PRIVATE);
+}
+
+/* Each WRITE reaches the engine while the library may still be handling the call's event. */
+static void request_right_after_a_raw_system_call_reads_the_new_pages(void)
+{
+    skip_without_userfaultfd();
+
+    struct pair pair = open_pair();
+    struct region region = region_use(&pair, private_pages(SIZE), SIZE, ON_DEMAND);
+    struct ibv_sge whole = span_all(region).sge;
+
+    for (uint32_t round = 0; round < ROUNDS; round++) {
+        assert_int_equal(
+            ibv_advise_mr(pair.a.pd, IBV_ADVISE_MR_ADVICE_PREFETCH_WRITE, SYNCHRONOUS, &whole, 1),
+            0);
+        replace_without_libc(region.bytes, SIZE);
+        expect_delivery(&pair, IBV_WR_RDMA_WRITE, span_of(region, 0, page_size()),
+                        span_of(pair.b.buffer, 0, page_size()));
+    }
 }
 
 static void follows_pages_after_a_fork(void)
@@ -411,6 +431,7 @@ int main(int argc, char **argv)
         TEST(implicit_region_refuses_unmapped_addresses),
         TEST(implicit_region_needs_its_exact_form),
         TEST(datagrams_use_on_demand_regions),
+        TEST(request_right_after_a_raw_system_call_reads_the_new_pages),
         TEST(prefetch_allocates_the_named_pages),
         TEST(bad_prefetches_are_refused),
     };

@@ -44,7 +44,7 @@ struct tracked_range {
     bool is_staged_only; /* The range is counted in the interlock's `staged_only`. */
 };
 
-/* An engine that may make kernel copies in this process. */
+/* An engine that reaches this process's memory, and that ranges_pause() must tell. */
 struct engine_link {
     struct list link;
     struct kernel_copy_interlock *interlock;

@@ -76,9 +76,10 @@ struct soft_context {
     struct spinlock keys_lock;
     struct context_thread thread;
     struct map_thread map_thread;
-    struct engine_link engine_link; /* Linked while the engine may make kernel copies. */
-    bool is_operator;               /* The daemon treats this process as an operator. */
-    struct list ahs;                /* Address handles, which exist only in the library. */
+    struct engine_link engine_link;
+    bool has_kernel_copies; /* The engine may use process_vm_readv() on this process. */
+    bool is_operator;       /* The daemon treats this process as an operator. */
+    struct list ahs;        /* Address handles, which exist only in the library. */
     /* Keeps an object in its table while one of its events is being returned to the program. */
     pthread_mutex_t events_lock;
     struct event_socket async_events;

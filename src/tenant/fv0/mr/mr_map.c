@@ -255,7 +255,7 @@ static void allocate_pages(const struct soft_mr *mr)
 {
     struct interval inner = inner_pages(&mr->registered);
 
-    if (list_is_linked(&soft_context_of(mr->verbs.context)->engine_link.link))
+    if (soft_context_of(mr->verbs.context)->has_kernel_copies)
         OWN_CALL(SYS_madvise, inner.start, inner.end - inner.start, ADVICE_COLLAPSE);
     OWN_CALL(SYS_madvise, inner.start, inner.end - inner.start, MADV_POPULATE_WRITE);
 }

@@ -191,8 +191,12 @@ static void allow_kernel_copies(struct soft_context *context)
         (daemon.uid == 0 || daemon.uid == geteuid()) &&
         prctl(PR_SET_PTRACER, (unsigned long)daemon.pid) == 0)
         cause = ask_for_kernel_copies(context);
-    if (cause != STAGING_NONE)
-        return;
+    context->has_kernel_copies = cause == STAGING_NONE;
+}
+
+/* Even without kernel copies, the engine must see each pause, for its on-demand regions. */
+static void link_engine(struct soft_context *context)
+{
     context->engine_link.interlock = &context->page->interlock;
     context->engine_link.socket = context->socket;
     ranges_add_engine(&context->engine_link);
@@ -264,6 +268,7 @@ static int open_context(struct soft_context *context, struct ibv_device *device,
     error = open_at_daemon(context, device->name, reason);
     if (error)
         return error;
+    link_engine(context);
     if (!process.stages_all_memory)
         allow_kernel_copies(context);
     fill_verbs(context, device);
