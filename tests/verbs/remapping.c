@@ -1,4 +1,5 @@
 /* Registered memory behaves like any other under threads, fork(), free() and remapping. */
+#include <dlfcn.h>
 #include <errno.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -7,7 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "fixture/traffic.h"
+#include "fixture/usage.h"
 
 #define SIZE (64 * KIB)
 
@@ -170,6 +171,29 @@ static void fork_with_no_free_descriptor_separates_the_child(void)
     close(last[0]);
     close(last[1]);
     fork_beside(&pair, pair.a.buffer);
+}
+
+static void keep_closing_a_library(void *is_stopped)
+{
+    while (!*(atomic_bool *)is_stopped)
+        dlclose(dlopen("libc.so.6", RTLD_LAZY | RTLD_NOLOAD));
+}
+
+/* After dlclose() the library looks for holes in the map, and a move makes one for an instant. */
+static void dlclose_beside_a_move_keeps_regions_usable(void)
+{
+    struct pair pair = pair_open(default_options()), reversed = pair_reversed(&pair);
+    atomic_bool is_stopped = false;
+    pthread_t thread = thread_start(keep_closing_a_library, &is_stopped);
+
+    for (int round = 0; round < 20; round++) {
+        fork_and_join();
+        for (int i = 0; i < 20; i++)
+            transfer(&reversed, IBV_WR_RDMA_READ, span_all(pair.b.buffer), span_all(pair.a.buffer));
+    }
+    is_stopped = true;
+    thread_join(thread);
+    expect_working(&pair);
 }
 
 static void fork_loses_no_write_in_flight(void)
@@ -360,6 +384,7 @@ int main(int argc, char **argv)
         TEST(fork_beside_a_later_thread_loses_no_store),
         TEST(fork_without_access_to_proc_keeps_regions_usable),
         TEST(fork_with_no_free_descriptor_separates_the_child),
+        TEST(dlclose_beside_a_move_keeps_regions_usable),
         TEST(fork_loses_no_write_in_flight),
         TEST(forked_child_can_open_the_device_afresh),
         TEST(deregistered_pages_are_private_and_anonymous_again),

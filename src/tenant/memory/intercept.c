@@ -267,7 +267,10 @@ static long intercept_shmdt(const struct map_call *call)
     return replace_pages(call, ranges_describe_loss(segment.start, segment.end));
 }
 
-/* The dynamic loader unmaps by raw system calls, so the map is searched for holes afterwards. */
+/*
+ * The dynamic loader unmaps by raw system calls, so the map is searched for holes afterwards. The
+ * search holds the map lock, because /proc can show the pages of a move as a hole for an instant.
+ */
 static long intercept_dlclose(const struct map_call *call)
 {
     struct page_loss hole = ranges_describe_loss(0, 0);
@@ -276,11 +279,13 @@ static long intercept_dlclose(const struct map_call *call)
 
     if (!maps_open(&maps))
         return result;
+    map_lock_shared();
     maps_for_each (mapping, &maps, 0, UINT64_MAX) {
         hole.end = mapping.start;
         ranges_mark_lost(hole);
         hole.start = mapping.end;
     }
+    map_unlock_shared();
     maps_close(&maps);
     return result;
 }
