@@ -17,7 +17,10 @@
 #include "base/os/memory_reserve.h"
 #include "base/os/output_relay.h"
 
-/* fork() makes the pages of the reserve's own threads copy-on-write, so memory is freed first. */
+/*
+ * This much of the reserve is freed before each fork(). After a fork, the thread that frees the
+ * reserve takes copy-on-write faults, and so needs free memory itself.
+ */
 #define FORK_BYTES (4 * MIB)
 #define RETRY_PAUSE_NS (500 * MILLISECOND)
 

@@ -7,7 +7,10 @@
 #define MIN_ZERO_COPY_BYTES 512
 /* A larger message's buffer is unlikely to be in this core's caches. */
 #define MAX_CACHED_BYTES MIB
-/* An endpoint polls 32 packets at a time. This leaves a batch for each end and for the device. */
+/*
+ * An endpoint polls up to 32 packets at a time. With three such batches in flight, the client, the
+ * device and the server can each work on a batch at once.
+ */
 #define DEFAULT_CREDITS 96
 #define HOUR (3600 * SECOND)
 

@@ -45,8 +45,8 @@ bool proc_read_memory(void *to, uint64_t address, uint64_t size);
 size_t proc_gather(const struct iovec *pieces, uint32_t count, struct iovec to);
 
 /*
- * Opens or closes a few spare descriptors. This module gives those up when it needs a descriptor
- * and the process is at its limit, so a later call may have some to open again. Hold
- * process_lock().
+ * If `keeps` is true, opens the spare descriptors that are missing. Otherwise closes them all. When
+ * a file in /proc cannot be opened because of RLIMIT_NOFILE, this module closes a spare descriptor
+ * and tries again. Hold process_lock().
  */
 void proc_keep_spare_descriptors(bool keeps);
